@@ -1,0 +1,1 @@
+"""Reproduces the figures in docs/benchmarks.md. Run one with `python -m benchmarks.NAME`."""

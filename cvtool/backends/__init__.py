@@ -1,0 +1,1 @@
+"""Running a network: OpenVINO and its cache on the CPU, torch elsewhere."""

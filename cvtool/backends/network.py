@@ -1,0 +1,63 @@
+"""A network as the rest of the program sees it: arrays in, arrays out."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from numpy.typing import NDArray
+
+from cvtool.backends.hardware import Hardware
+
+if TYPE_CHECKING:
+    from cvtool.models.stages import StagedNetwork
+
+Array = NDArray[Any]
+
+
+class Network(Protocol):
+    def __call__(self, *inputs: Array) -> tuple[Array, ...]:
+        """Runs one picture's arrays, which have no batch axis. Safe to call from several threads."""
+
+
+class Weights(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def identity(self) -> str:
+        """Changes whenever the weights do, and is quick to get."""
+
+    @property
+    def cache(self) -> Path:
+        """Where things made from these weights are kept."""
+
+    def folder(self) -> Path:
+        """The files themselves. May be slow, so it is called only to build the network."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to build a network, in terms that need no torch until it is built."""
+
+    loader: str
+    """"module:function" that takes the weights' folder and `options`."""
+    weights: Weights
+    options: Mapping[str, object] = field(default_factory=dict)
+
+    def build(self) -> StagedNetwork:
+        loader: Callable[..., StagedNetwork] = pkgutil.resolve_name(self.loader)
+        return loader(self.weights.folder(), **self.options)
+
+
+def load_network(recipe: Recipe, hardware: Hardware) -> Network:
+    if hardware.uses_openvino:
+        from cvtool.backends.openvino_network import OpenVinoNetwork
+
+        return OpenVinoNetwork(recipe, hardware)
+    from cvtool.backends.torch_network import TorchNetwork
+
+    return TorchNetwork(recipe.build(), hardware)

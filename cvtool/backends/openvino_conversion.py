@@ -1,0 +1,29 @@
+"""Converts a torch network to OpenVINO. Imported only when the cache has no entry for it."""
+
+import warnings
+from collections.abc import Iterator
+
+import openvino
+import torch
+
+from cvtool.models.stages import Stage, StagedNetwork
+
+
+def convert_stages(network: StagedNetwork) -> Iterator[tuple[openvino.Model, bool]]:
+    """Each stage as a model for one picture at a time, and whether it needs fp32."""
+    inputs = network.example_inputs
+    for stage in network.stages:
+        assert isinstance(stage, Stage)
+        shapes = [
+            [
+                -1 if axis in stage.free_axes.get(position, ()) else length
+                for axis, length in enumerate(tensor.shape)
+            ]
+            for position, tensor in enumerate(inputs)
+        ]
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            # Left to itself, OpenVINO traces twice more to compare the graphs.
+            traced = torch.jit.trace(stage, inputs, check_trace=False)
+            model = openvino.convert_model(traced, example_input=inputs, input=shapes)
+            inputs = stage(*inputs)
+        yield model, stage.needs_fp32

@@ -1,0 +1,128 @@
+"""Overlaps reading, prediction and writing, and keeps results in input order.
+
+One thread reads ahead, a pool works on the frames, and the caller takes the results.
+"""
+
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from queue import Queue, SimpleQueue
+
+from cvtool.errors import InputError
+from cvtool.formats.writer import Result
+from cvtool.media.source import Source
+from cvtool.records import Record
+
+Job = tuple[Source, Iterator[Result]]
+"""An input and its results. The iterator may raise InputError."""
+
+Work = Callable[[Result], None]
+"""Completes a result in place. Called from several threads at once."""
+
+# Decoded, this many pixels take about 0.5 GB. A larger picture is worked on alone.
+_PIXELS_IN_FLIGHT = 110_000_000
+
+
+def run_in_order(jobs: Iterable[Job], work: Work, workers: int) -> Generator[Job]:
+    """Yields each job with `work` done on its results; an InputError becomes a last, error record."""
+    pipeline = _Pipeline(work, workers)
+    threading.Thread(target=pipeline.read, args=(jobs,), daemon=True).start()
+    try:
+        while (lane := pipeline.lanes.get()) is not None:
+            if isinstance(lane, BaseException):
+                raise lane
+            with closing(pipeline.results(lane)) as results:
+                yield lane.source, results
+            pipeline.abandon(lane)
+    finally:
+        pipeline.pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _settle_size(record: Record, size: tuple[int, int]) -> None:
+    if record.width and record.height and (record.width, record.height) != size:
+        raise InputError(f"is {size[0]}×{size[1]}, but its record says {record.width}×{record.height}")
+    record.width, record.height = size
+
+
+@dataclass
+class _Lane:
+    """One input's frames on their way through: each with its cost in pixels, then None."""
+
+    source: Source
+    frames: SimpleQueue[tuple[Future[Result], int] | None] = field(default_factory=SimpleQueue)
+    abandoned: bool = False
+    ended: bool = False
+
+
+class _Pipeline:
+    def __init__(self, work: Work, workers: int) -> None:
+        self._work = work
+        lookahead = workers + 2
+        self._least_cost = _PIXELS_IN_FLIGHT // lookahead
+        self._in_flight = 0
+        self._room = threading.Condition()
+        self.pool = ThreadPoolExecutor(workers)
+        self.lanes: Queue[_Lane | BaseException | None] = Queue(lookahead)
+
+    def read(self, jobs: Iterable[Job]) -> None:
+        try:
+            for source, results in jobs:
+                lane = _Lane(source)
+                self.lanes.put(lane)
+                self._fill(lane, results)
+            self.lanes.put(None)
+        except BaseException as error:
+            self.lanes.put(error)
+
+    def results(self, lane: _Lane) -> Generator[Result]:
+        while (entry := lane.frames.get()) is not None:
+            future, cost = entry
+            try:
+                yield future.result()
+            except InputError as error:
+                yield Result(Record.about(lane.source.path, error=str(error)))
+                return
+            finally:
+                self._release(cost)
+        lane.ended = True
+
+    def abandon(self, lane: _Lane) -> None:
+        """Drops whatever the caller did not take."""
+        lane.abandoned = True
+        while not lane.ended and (entry := lane.frames.get()) is not None:
+            entry[0].cancel()
+            self._release(entry[1])
+
+    def _fill(self, lane: _Lane, results: Iterator[Result]) -> None:
+        try:
+            for result in results:
+                cost = self._reserve(result.frame.pixel_count if result.frame else 0)
+                lane.frames.put((self.pool.submit(self._complete, result), cost))
+                if lane.abandoned:
+                    break
+        except Exception as error:
+            failed: Future[Result] = Future()
+            failed.set_exception(error)
+            lane.frames.put((failed, 0))
+        lane.frames.put(None)
+
+    def _complete(self, result: Result) -> Result:
+        if result.frame:
+            _settle_size(result.record, result.frame.size)
+        if result.record.error is None:
+            self._work(result)
+        return result
+
+    def _reserve(self, pixels: int) -> int:
+        cost = min(max(pixels, self._least_cost), _PIXELS_IN_FLIGHT)
+        with self._room:
+            self._room.wait_for(lambda: self._in_flight + cost <= _PIXELS_IN_FLIGHT)
+            self._in_flight += cost
+        return cost
+
+    def _release(self, cost: int) -> None:
+        with self._room:
+            self._in_flight -= cost
+            self._room.notify()

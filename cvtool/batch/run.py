@@ -1,0 +1,37 @@
+"""Hands jobs to a writer and accounts for each input."""
+
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
+from cvtool.batch.pipeline import Job
+from cvtool.errors import InputError
+from cvtool.formats.writer import Result, Writer
+from cvtool.media.source import Source
+
+
+class Observer(Protocol):
+    def frame_done(self, progress: float, findings: int = 0) -> None:
+        """`progress` is the share of the current input that is done."""
+
+    def input_failed(self, source: Source, why: str) -> None: ...
+
+    def input_done(self) -> None: ...
+
+
+def write_jobs(jobs: Iterable[Job], writer: Writer, observer: Observer) -> None:
+    for source, results in jobs:
+        try:
+            writer.write(source, _observed(source, results, observer))
+        except InputError as error:
+            observer.input_failed(source, str(error))
+        observer.input_done()
+    writer.finish()
+
+
+def _observed(source: Source, results: Iterator[Result], observer: Observer) -> Iterator[Result]:
+    for result in results:
+        if result.record.error is None:
+            observer.frame_done(result.frame.progress if result.frame else 0, len(result.record.findings))
+        else:
+            observer.input_failed(source, result.record.error)
+        yield result

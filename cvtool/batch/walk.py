@@ -1,0 +1,66 @@
+"""Lists the images and videos below a folder, in sorted order, without the clutter around them."""
+
+import errno
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from cvtool.errors import reason
+
+_THUMBNAIL_FOLDERS = ("@eaDir", "__MACOSX", "$RECYCLE.BIN")
+
+
+def walk(
+    root: str, suffixes: frozenset[str], is_excluded: Callable[[str], bool], avoid: Path | None
+) -> Iterator[tuple[str, str | None]]:
+    """Yields each path, spelled as `find` would, with the reason if it is a folder we cannot list.
+
+    `is_excluded` gets paths relative to `root`. The folder `avoid` is not entered.
+    """
+    real_root = Path(root).resolve()
+    followed: set[Path] = set()
+
+    def should_enter(folder: Path) -> bool:
+        real = folder.resolve()
+        if real == avoid or folder.name in _THUMBNAIL_FOLDERS:
+            return False
+        if not folder.is_symlink():
+            return True
+        # A link is followed only to somewhere that no other route reaches.
+        if any(real.is_relative_to(seen) or seen.is_relative_to(real) for seen in (real_root, *followed)):
+            return False
+        followed.add(real)
+        return True
+
+    def visit(folder: str, prefix: str) -> Iterator[tuple[str, str | None]]:
+        try:
+            with os.scandir(folder) as listing:
+                names = sorted(
+                    name
+                    for entry in listing
+                    if not entry.name.startswith(".") and (name := _listed_name(entry, suffixes))
+                    if not is_excluded(prefix + entry.name)
+                )
+        except OSError as error:
+            yield folder, reason(error)
+            return
+        for name in names:
+            path = os.path.join(folder, name.removesuffix("/"))
+            if not name.endswith("/"):
+                yield path, None
+            elif should_enter(Path(path)):
+                yield from visit(path, prefix + name)
+
+    return visit(root, "")
+
+
+def _listed_name(entry: os.DirEntry[str], suffixes: frozenset[str]) -> str | None:
+    """A folder's name with a slash, which sorts as its contents do; a media file's name; or None."""
+    is_media = os.path.splitext(entry.name)[1].lower() in suffixes
+    try:
+        if entry.is_dir():
+            return entry.name + "/"
+        # A dangling link is a missing input, to be reported. A pipe or socket is none.
+        return entry.name if is_media and (entry.is_file() or not os.path.exists(entry.path)) else None
+    except OSError as error:
+        return entry.name if is_media and error.errno != errno.ELOOP else None

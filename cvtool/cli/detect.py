@@ -1,0 +1,42 @@
+"""`cvtool detect`."""
+
+import click
+
+from cvtool.cli import options as shared
+from cvtool.cli.options import Options
+from cvtool.formats.registry import FORMATS
+
+
+@click.command()
+@shared.with_options(
+    shared.inputs,
+    shared.only,
+    shared.model("detr-resnet-50"),
+    shared.threshold,
+    shared.classes,
+    shared.size,
+    shared.output(FORMATS),
+    shared.frames,
+    shared.hardware,
+    shared.verbosity,
+)
+def detect(options: Options, model: str) -> int:
+    """Find objects and their boxes.
+
+    INPUT is an image, a video, a folder (searched recursively), or - for standard input. Each image or
+    video frame gives one JSON line, or a few rows of a table on a terminal.
+
+    \b
+    Examples:
+      cvtool detect photo.jpg -o boxes.jpg
+      cvtool detect ~/Pictures --classes dog --to paths | xargs -d '\\n' cp -t dogs/
+      cvtool detect street.mp4 --fps 1 -o street.csv
+      find cam/ -mmin -60 -type f -print0 | cvtool detect --files0-from - | jq .objects
+      ffmpeg -i rtsp://cam/1 -c copy -f mpegts - | cvtool detect - --fps 2
+    """
+    from cvtool.cli.plan import plan_run
+    from cvtool.cli.predicting import predict
+    from cvtool.predict.detector import Detector
+
+    plan = plan_run(options, FORMATS)
+    return predict(options, plan, lambda: Detector(model, options.threshold, options.classes, options.size))

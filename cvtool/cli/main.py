@@ -1,0 +1,92 @@
+"""The `cvtool` command, and the edge of the program, where every failure becomes an exit status."""
+
+import logging
+import os
+import signal
+import sys
+from contextlib import suppress
+from types import FrameType
+from typing import NoReturn
+
+import click
+
+from cvtool import __version__
+from cvtool.cli.completion import completion
+from cvtool.cli.detect import detect
+from cvtool.cli.messages import WarningHandler, complain
+from cvtool.cli.models import models
+from cvtool.errors import CvtoolError, UsageError, reason
+
+
+@click.group(
+    commands=[detect, models, completion],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="cvtool", message="%(prog)s %(version)s")
+def cvtool() -> None:
+    """Computer vision for files and pipes.
+
+    \b
+    Examples:
+      cvtool detect photo.jpg
+      cvtool detect ~/Pictures --classes dog --to paths
+      cvtool detect street.mp4 --fps 2 -o boxes.mp4
+
+    Exit status: 0 done; 1 could not run; 2 usage; 3 finished, but some inputs failed.
+    """
+
+
+class Stopped(BaseException):
+    """A signal, raised as an exception so that partial files are removed on the way out."""
+
+    def __init__(self, number: int) -> None:
+        self.status = 128 + number
+
+
+def main() -> NoReturn:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _stop)
+    logging.getLogger("cvtool").addHandler(WarningHandler())
+    status = _run()
+    with suppress(OSError):
+        sys.stderr.flush()
+    # Threads may still be waiting on a pipe or a network, and unloading the libraries is slow.
+    os._exit(status)
+
+
+def _run() -> int:
+    try:
+        status = _invoke()
+        sys.stdout.flush()
+    except Stopped as stop:
+        return stop.status
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except CvtoolError as error:
+        complain(str(error))
+        return 2 if isinstance(error, UsageError) else 1
+    except OSError as error:
+        complain(f"{error.filename}: {reason(error)}" if error.filename else reason(error))
+        return 1
+    return status
+
+
+def _invoke() -> int:
+    """Click's own `main` would turn a closed pipe into status 1."""
+    if instruction := os.environ.get("_CVTOOL_COMPLETE"):
+        from click.shell_completion import shell_complete
+
+        return shell_complete(cvtool, {}, "cvtool", "_CVTOOL_COMPLETE", instruction)
+    try:
+        with cvtool.make_context("cvtool", sys.argv[1:]) as context:
+            return int(cvtool.invoke(context) or 0)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+
+
+def _stop(number: int, frame: FrameType | None) -> NoReturn:
+    raise Stopped(number)

@@ -1,0 +1,189 @@
+"""Options that commands share, each declared once. Their values arrive together as `Options`."""
+
+import functools
+import math
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The shared options. Those that a command does not declare keep these values."""
+
+    inputs: tuple[str, ...] = ()
+    files_from: str | None = None
+    files0_from: str | None = None
+    only: str | None = None
+    exclude: tuple[str, ...] = ()
+    threshold: float | None = None
+    classes: tuple[str, ...] = ()
+    size: int | None = None
+    to: str | None = None
+    output: str | None = None
+    overwrite: bool = False
+    every: int | None = None
+    fps: float | None = None
+    device: str = "auto"
+    precision: str = "auto"
+    threads: int | None = None
+    batch_size: int | None = None
+    quiet: bool = False
+    verbose: bool = False
+
+
+def with_options(*declarations: Decorator) -> Decorator:
+    """Declares options, in this order. The command gets `Options`, then its own ones by name."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def bundled(**values: Any) -> Any:
+            shared = {field.name: values.pop(field.name) for field in fields(Options) if field.name in values}
+            return command(Options(**shared), **values)
+
+        return together(*declarations)(bundled)
+
+    return decorate
+
+
+def together(*declarations: Decorator) -> Decorator:
+    return lambda command: functools.reduce(
+        lambda inner, declare: declare(inner), reversed(declarations), command
+    )
+
+
+class Number(click.FloatRange):
+    """Click's range lets NaN and infinity through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number = float(super().convert(value, param, ctx))
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
+
+def _split_classes(
+    context: click.Context, option: click.Parameter, lists: tuple[str, ...]
+) -> tuple[str, ...]:
+    names = tuple(name.strip() for names in lists for name in names.split(",") if name.strip())
+    if lists and not names:
+        raise click.BadParameter("name at least one class.")
+    return names
+
+
+def _check_device(context: click.Context, option: click.Parameter, device: str) -> str:
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9]\d?))?", device):
+        raise click.BadParameter(f"{device!r} is not one of auto, cpu, cuda, cuda:N, mps.")
+    return device
+
+
+def model_names(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    from cvtool.predict.catalogue import BUILT_IN
+
+    return [name for name in BUILT_IN if name.startswith(start)]
+
+
+ANY_PATH = click.Path(readable=False, allow_dash=True)
+COUNT = click.IntRange(min=1)
+
+inputs = together(
+    click.argument("inputs", nargs=-1, type=ANY_PATH, metavar="INPUT..."),
+    click.option(
+        "--files-from", type=ANY_PATH, metavar="FILE", help="More inputs, one per line; - is standard input."
+    ),
+    click.option(
+        "--files0-from", type=ANY_PATH, metavar="FILE", help="The same, separated by NUL (find -print0)."
+    ),
+    click.option(
+        "--exclude",
+        multiple=True,
+        metavar="GLOB",
+        help="In folders, pass over matching files and subfolders.",
+    ),
+)
+only = click.option(
+    "--only", type=click.Choice(["images", "videos"]), help="In folders, take one kind of file."
+)
+classes = click.option(
+    "--classes", multiple=True, callback=_split_classes, metavar="A,B", help="Keep these classes only."
+)
+threshold = click.option(
+    "--threshold",
+    type=Number(0, 1),
+    metavar="SCORE",
+    help="Lowest score to keep.  [default: the model's own]",
+)
+size = click.option(
+    "--size",
+    type=click.IntRange(32, 2048),
+    metavar="N",
+    help="Short side of the picture that the model sees; smaller is faster.",
+)
+overwrite = click.option("--overwrite", is_flag=True, help="Replace existing output.")
+frames = together(
+    click.option("--every", type=COUNT, metavar="N", help="In videos, take every Nth frame."),
+    click.option(
+        "--fps", type=Number(0, 1000, min_open=True), metavar="F", help="In videos, take F frames per second."
+    ),
+)
+threads = click.option(
+    "--threads", type=click.IntRange(1, 1024), metavar="N", help="Cores to use.  [default: all]"
+)
+device = together(
+    click.option(
+        "--device",
+        default="auto",
+        callback=_check_device,
+        metavar="[auto|cpu|cuda[:N]|mps]",
+        help="auto takes a CUDA GPU if there is one.",
+    ),
+    click.option(
+        "--precision",
+        type=click.Choice(["auto", "fp32", "bf16", "fp16"]),
+        default="auto",
+        help="auto takes the fastest that keeps accuracy.",
+    ),
+)
+hardware = together(
+    device,
+    threads,
+    click.option(
+        "--batch-size", type=click.IntRange(1, 1024), metavar="N", help="Pictures in the model at once."
+    ),
+)
+verbosity = together(
+    click.option("-q", "--quiet", is_flag=True, help="No progress or summary; errors still show."),
+    click.option(
+        "-v", "--verbose", is_flag=True, help="Tell of downloads and give the summary, even off a terminal."
+    ),
+)
+
+
+def model(default: str) -> Decorator:
+    return click.option(
+        "-m",
+        "--model",
+        default=default,
+        show_default=True,
+        shell_complete=model_names,
+        metavar="MODEL",
+        help="A built-in name, a folder, or a Hugging Face id.",
+    )
+
+
+def output(formats: Iterable[str]) -> Decorator:
+    return together(
+        click.option(
+            "--to",
+            type=click.Choice(list(formats)),
+            help="Output format.  [default: from the name given to -o, else jsonl]",
+        ),
+        click.option("-o", "--output", type=ANY_PATH, help="Output file or folder; - is standard output."),
+        overwrite,
+    )

@@ -1,0 +1,29 @@
+"""Failures that a user can act on. Each reaches them as one line, never as a traceback."""
+
+import difflib
+from collections.abc import Collection
+
+
+class CvtoolError(Exception):
+    """The run cannot go on (exit status 1)."""
+
+
+class UsageError(CvtoolError):
+    """The command line asks for something impossible (exit status 2)."""
+
+
+class InputError(CvtoolError):
+    """One input is bad. It gets an error record and the run goes on (exit status 3)."""
+
+
+def reason(error: BaseException) -> str:
+    """A library's error on one line, without the error number and file name that OSError adds."""
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return " ".join(text.split())
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    """A "did you mean" remark with the known names that are near `word`, or nothing."""
+    near = difflib.get_close_matches(word, known, cutoff=0.6)
+    near += [name for name in known if word and word in name.split() and name not in near]
+    return f" (did you mean {' or '.join(near)}?)" if near else ""

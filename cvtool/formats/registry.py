@@ -1,0 +1,43 @@
+"""The formats that records can be written in. Light to import, so that `--help` can list them."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Layout(Enum):
+    STREAM = auto()
+    """One file, or standard output."""
+    FOLDER = auto()
+    """A folder of files."""
+    FILE_PER_INPUT = auto()
+    """A folder; or, with a single input, the one file that `-o` names, or standard output."""
+
+
+@dataclass(frozen=True)
+class Format:
+    writer: str
+    """"module:class" of a `Writer`, imported only when used."""
+    layout: Layout = Layout.STREAM
+    suffixes: tuple[str, ...] = ()
+    """`-o` ending in one of these names one file; it implies the first format that lists it."""
+    needs_pixels: bool = False
+    keeps_sound: bool = False
+
+
+PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".gif", ".bmp", ".avif", ".heic")
+MOVIE_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm")
+
+FORMATS = {
+    "jsonl": Format("cvtool.formats.jsonl:JsonlWriter", suffixes=(".jsonl",)),
+    "csv": Format("cvtool.formats.csv:CsvWriter", suffixes=(".csv",)),
+    "table": Format("cvtool.formats.table:TableWriter"),
+    "paths": Format("cvtool.formats.paths:PathsWriter"),
+    "paths0": Format("cvtool.formats.paths:NulPathsWriter"),
+    "overlay": Format(
+        "cvtool.formats.overlay:OverlayWriter",
+        Layout.FILE_PER_INPUT,
+        PICTURE_SUFFIXES + MOVIE_SUFFIXES,
+        needs_pixels=True,
+        keeps_sound=True,
+    ),
+}

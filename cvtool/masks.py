@@ -1,0 +1,100 @@
+"""Masks to and from COCO's run-length encoding, in time and memory that follow the object's size.
+
+pycocotools goes through an array the size of the whole picture for every mask, and trusts its input.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cvtool.errors import InputError
+from cvtool.records import Mask
+
+Runs = NDArray[np.int64]
+"""Lengths of alternating runs of 0 and 1, down each column in turn, starting with 0."""
+
+# In the text form, each character holds 5 bits of a number, and a flag that more of it follows.
+_FIRST_CHARACTER, _BITS, _SIGN, _MORE = 48, 0x1F, 0x10, 0x20
+_LONGEST_NUMBER = 7
+
+
+@dataclass(frozen=True)
+class Patch:
+    """The part of a mask inside a rectangle; the rest is empty."""
+
+    inside: NDArray[np.bool_]
+    left: int = 0
+    top: int = 0
+
+    @property
+    def window(self) -> tuple[slice, slice]:
+        """Indexes the rectangle in an array of the whole picture."""
+        height, width = self.inside.shape
+        return slice(self.top, self.top + height), slice(self.left, self.left + width)
+
+    @classmethod
+    def decode(cls, mask: Mask) -> Self:
+        """The smallest patch that holds all of `mask`."""
+        height = mask.size[0]
+        starts, ends = _spans(mask)
+        if not len(starts):
+            return cls(np.zeros((0, 0), bool))
+        (first_column, first_row), (last_column, last_row) = divmod(starts, height), divmod(ends - 1, height)
+        wraps = (first_column != last_column).any()
+        top, bottom = (0, height) if wraps else (int(first_row.min()), int(last_row.max()) + 1)
+        left, rows = int(first_column[0]), bottom - top
+        columns = int(last_column[-1]) + 1 - left
+        starts = (first_column - left) * rows + first_row - top
+        ends = (last_column - left) * rows + last_row + 1 - top
+        runs = np.diff(np.column_stack([starts, ends]).ravel(), prepend=0, append=rows * columns)
+        return cls(np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(columns, rows).T, left, top)
+
+    def encode(self, size: tuple[int, int]) -> Mask:
+        """`size` is the height and width of the whole picture."""
+        framed = np.pad(self.inside, ((1, 1), (0, 0)))
+        rows, columns = divmod(np.flatnonzero(framed[1:] != framed[:-1]), max(1, framed.shape[1]))
+        edges, repeats = np.unique((columns + self.left) * size[0] + rows + self.top, return_counts=True)
+        # A run that ends at the bottom of one column and starts at the top of the next is one run.
+        edges = edges[(repeats == 1) & (edges < size[0] * size[1])]
+        return from_runs(np.diff(edges, prepend=0, append=size[0] * size[1]), size)
+
+
+def area_of(mask: Mask) -> int:
+    return int(to_runs(mask)[1::2].sum())
+
+
+def from_runs(runs: Runs, size: tuple[int, int]) -> Mask:
+    numbers = runs.astype(np.int64)
+    numbers[3:] -= runs[1:-2]  # neighbouring columns are alike, so differences are short
+    shifted = numbers[:, None] >> 5 * np.arange(_LONGEST_NUMBER)
+    more = shifted >> 5 != np.where(shifted & _SIGN, -1, 0)
+    used = np.pad(more[:, :-1], ((0, 0), (1, 0)), constant_values=True)
+    characters = (shifted & _BITS | more * _MORE)[used] + _FIRST_CHARACTER
+    return Mask(size, characters.astype(np.uint8).tobytes().decode())
+
+
+def to_runs(mask: Mask) -> Runs:
+    """Raises InputError unless the runs cover the mask's size exactly."""
+    characters = np.frombuffer(mask.counts.encode(), np.uint8).astype(np.int64) - _FIRST_CHARACTER
+    lasts = np.flatnonzero(characters & _MORE == 0)
+    lengths = np.diff(lasts, prepend=-1)
+    if not len(lasts) or lasts[-1] + 1 != len(characters) or lengths.max() > _LONGEST_NUMBER:
+        raise InputError("a mask's counts are not a run-length encoding")
+    firsts = lasts + 1 - lengths
+    places = np.arange(len(characters)) - np.repeat(firsts, lengths)
+    runs: Runs = np.add.reduceat((characters & _BITS) << 5 * places, firsts)
+    runs -= (characters[lasts] & _SIGN != 0) << 5 * lengths
+    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
+    if runs.min() < 0 or runs.sum() != mask.size[0] * mask.size[1]:
+        raise InputError(f"a mask's counts do not add up to its size, {mask.size[1]}×{mask.size[0]}")
+    return runs
+
+
+def _spans(mask: Mask) -> tuple[Runs, Runs]:
+    """Where each run of 1s starts and ends, counting pixels down the columns."""
+    edges = to_runs(mask).cumsum()
+    ends = edges[1::2]
+    starts = edges[::2][: len(ends)]
+    return starts[ends > starts], ends[ends > starts]

@@ -1,0 +1,40 @@
+"""Frame times that start at 0 and always advance, whatever the container's timestamps do."""
+
+from fractions import Fraction
+
+import av
+
+_FALLBACK_RATE = 25
+# A higher stated rate is the container's clock resolution, not a frame rate.
+_HIGHEST_RATE = 480
+
+
+class Clock:
+    def __init__(self, stream: av.VideoStream) -> None:
+        self._tick = stream.time_base or Fraction(1, _FALLBACK_RATE)
+        stated = stream.guessed_rate
+        self.rate = stated if stated and stated <= _HIGHEST_RATE else Fraction(_FALLBACK_RATE)
+        # AVI stores no display times; the decoder's output carries the decoding times in order.
+        self._use_dts = stream.container.format.name == "avi"
+        self._previous: Fraction | None = None
+        self._previous_stamp: int | None = None
+        self.end = Fraction(0)
+        """When the latest frame leaves the screen."""
+        self.origin = Fraction(0)
+        """The container's time that counts as 0. It moves where timestamps start over."""
+
+    def advance(self, frame: av.VideoFrame) -> tuple[Fraction, Fraction]:
+        """The time and duration, in seconds, of the next frame in display order."""
+        stamp = frame.dts if self._use_dts else frame.pts
+        time = self.end
+        if stamp is not None:
+            if self._previous is None or self._previous_stamp is None:
+                self.origin = stamp * self._tick - time
+            elif stamp * self._tick - self.origin > self._previous:
+                time = stamp * self._tick - self.origin
+            elif stamp < self._previous_stamp:
+                self.origin = stamp * self._tick - time
+            self._previous_stamp = stamp
+        duration = frame.duration * self._tick if frame.duration > 0 else 1 / self.rate
+        self._previous, self.end = time, time + duration
+        return time, duration

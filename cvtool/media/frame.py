@@ -1,0 +1,41 @@
+"""A picture from any input: an image, a page, or a frame of a video."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cvtool.errors import InputError
+
+Pixels = NDArray[np.uint8]
+"""(height, width, channels), upright."""
+
+Size = tuple[int, int]
+"""Width, height."""
+
+MAX_PIXELS = 260_000_000
+
+
+class Frame(ABC):
+    index: int | None = None
+    """Counts from 0 in display order; None for an image that holds one picture."""
+    time: float | None = None
+    """Seconds since the first frame."""
+    progress = 1.0
+    """The share of its input that is done once this frame is."""
+    pixel_count: int
+    """Known before decoding, so that work in flight can be held to a memory budget."""
+
+    @property
+    @abstractmethod
+    def size(self) -> Size:
+        """As a viewer shows it."""
+
+    @abstractmethod
+    def pixels(self, size: Size | None = None) -> Pixels:
+        """A new RGB array, at `size` if given. Asking for less is faster than scaling down later."""
+
+
+def check_size(width: int, height: int, limit: int = MAX_PIXELS) -> None:
+    if width * height > limit:
+        raise InputError(f"{width}×{height} pixels is past the limit of {limit // 10**6} megapixels")

@@ -1,0 +1,19 @@
+"""Frames from any input, whatever its name claims it is."""
+
+from collections.abc import Iterator
+
+from cvtool.media.frame import Frame
+from cvtool.media.image import read_image
+from cvtool.media.kinds import is_image
+from cvtool.media.source import Source
+
+
+def read_frames(source: Source, threads: int = 1, keep_sound: bool = False) -> Iterator[Frame]:
+    """Raises InputError, after any good frames, if the input is bad."""
+    file, signature = source.open()
+    if is_image(signature, source.suffix):
+        yield from read_image(file)
+    else:
+        from cvtool.media.video import Video  # FFmpeg takes longer to load than a photo to decode
+
+        yield from Video(file, threads, keep_sound).frames()

@@ -1,0 +1,29 @@
+"""Which frames of a video to look at."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from cvtool.media.frame import Frame
+
+# Containers round timestamps, some to the millisecond: a frame that early for its turn is on time.
+_ROUNDING = 0.001
+
+
+@dataclass(frozen=True)
+class Sampling:
+    every: int = 1
+    fps: float | None = None
+
+    def select(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+        """Images and pages have no time, and are all kept."""
+        next_turn = 0
+        for frame in frames:
+            if frame.time is None or frame.index is None:
+                yield frame
+            elif self.fps is None:
+                if frame.index % self.every == 0:
+                    yield frame
+            elif (turn := math.floor((frame.time + _ROUNDING) * self.fps)) >= next_turn:
+                next_turn = turn + 1
+                yield frame

@@ -1,0 +1,91 @@
+"""One input, be it a file, a pipe or standard input, opened for a decoder."""
+
+import io
+import os
+import shutil
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import BinaryIO, cast
+
+from cvtool.errors import InputError, reason
+from cvtool.media.kinds import SIGNATURE_LENGTH
+
+STANDARD_STREAM = "-"
+_LONGEST_MP4_PREAMBLE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    """As the user spelled it."""
+    name: PurePath
+    """Where files made from this input go, relative to the output folder."""
+    problem: str | None = None
+    """Why it cannot be read, if that was already clear when it was listed."""
+
+    @property
+    def suffix(self) -> str:
+        return self.name.suffix.lower()
+
+    def open(self) -> tuple[BinaryIO, bytes]:
+        """The stream at its start, and its first bytes. A pipe is not read further than need be."""
+        if self.problem:
+            raise InputError(self.problem)
+        try:
+            if self.path == STANDARD_STREAM:
+                file = open(os.dup(sys.stdin.fileno()), "rb")
+            else:
+                file = open(self.path, "rb")
+            signature = file.read(SIGNATURE_LENGTH)
+            if not signature:
+                file.close()
+                raise InputError("the file is empty")
+            if not file.seekable():
+                return _rewind_pipe(file, signature), signature
+            file.seek(0)
+            return file, signature
+        except (OSError, ValueError) as error:
+            raise InputError(reason(error)) from error
+
+
+def spooled(pipe: BinaryIO) -> BinaryIO:
+    """All of a pipe, as a file that can be read in any order."""
+    copy = tempfile.TemporaryFile()
+    with pipe:
+        shutil.copyfileobj(pipe, copy)
+    copy.seek(0)
+    return copy
+
+
+def _rewind_pipe(pipe: io.BufferedReader, start: bytes) -> BinaryIO:
+    """Puts `start` back. An MP4 whose index follows its frames must arrive whole to be read."""
+    position, box = 0, start[4:8]
+    while box in (b"ftyp", b"free", b"wide", b"skip", b"uuid"):
+        length = int.from_bytes(start[position : position + 4])
+        position += length
+        if length < 8 or position > _LONGEST_MP4_PREAMBLE:
+            break
+        start += pipe.read(max(0, position + 8 - len(start)))
+        box = start[position + 4 : position + 8]
+    rewound = cast(BinaryIO, _RewoundPipe(start, pipe))
+    return spooled(rewound) if box == b"mdat" else rewound
+
+
+class _RewoundPipe(io.RawIOBase):
+    """Reads return what has arrived, without waiting for a buffer to fill."""
+
+    def __init__(self, start: bytes, pipe: io.BufferedReader) -> None:
+        self._start = io.BytesIO(start)
+        self._pipe = pipe
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1, /) -> bytes:
+        return self._start.read(size) or self._pipe.read1(size)
+
+    def close(self) -> None:
+        self._pipe.close()
+        super().close()

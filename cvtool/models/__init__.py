@@ -1,0 +1,1 @@
+"""The networks. Each is one module from uint8 pixels to final tensors."""

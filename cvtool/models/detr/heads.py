@@ -1,0 +1,17 @@
+"""From object embeddings to classes and boxes."""
+
+from torch import Tensor, nn
+from torchvision.ops import MLP
+
+from cvtool.models.detr.config import DetrConfig
+
+
+class DetectionHeads(nn.Module):
+    def __init__(self, config: DetrConfig) -> None:
+        super().__init__()
+        self.classes = nn.Linear(config.width, config.class_slots + 1)
+        self.boxes = MLP(config.width, [config.width, config.width, 4])
+
+    def forward(self, objects: Tensor) -> tuple[Tensor, Tensor]:
+        """Class logits (B, Q, slots + 1), "no object" last, and (B, Q, 4) cxcywh boxes in 0..1."""
+        return self.classes(objects), self.boxes(objects).sigmoid()

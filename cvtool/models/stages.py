@@ -1,0 +1,25 @@
+"""The form in which a network is handed to a back end."""
+
+from collections.abc import Mapping, Sequence
+
+from torch import Tensor, nn
+
+
+class Stage(nn.Module):
+    """One step of a network: tensors in, a tuple of tensors out, all with a leading batch axis."""
+
+    needs_fp32 = False
+    """bf16 has 8 significant bits: enough for features, but a coordinate would be off by pixels."""
+
+    free_axes: Mapping[int, Sequence[int]] = {}
+    """For each input, by position, the axes whose length changes from call to call."""
+
+
+class StagedNetwork(nn.Module):
+    """Stages run in turn, each on the outputs of the one before, so each can have its own precision."""
+
+    def __init__(self, stages: Sequence[Stage], example_inputs: tuple[Tensor, ...]) -> None:
+        super().__init__()
+        self.stages = nn.ModuleList(stages)
+        self.example_inputs = example_inputs
+        self.eval().requires_grad_(False)

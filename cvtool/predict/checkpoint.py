@@ -1,0 +1,142 @@
+"""Finds the files behind what `-m` names: a built-in name, a folder or weights file, or a Hub id."""
+
+import hashlib
+import json
+import os
+import re
+from abc import ABC, abstractmethod
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cvtool.errors import CvtoolError, UsageError, reason, suggestion
+from cvtool.predict import hub
+from cvtool.predict.catalogue import BUILT_IN, ModelCard
+
+TASK_OF_MODEL_TYPE = {"detr": "detect"}
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+
+
+def cache_root() -> Path:
+    if chosen := os.environ.get("CVTOOL_CACHE"):
+        return Path(chosen).expanduser()
+    from platformdirs import user_cache_path
+
+    return user_cache_path("cvtool")
+
+
+class Checkpoint(ABC):
+    """A model's files. Nothing is downloaded until something about them is asked for."""
+
+    name: str
+    source: str
+    cache: Path
+    card: ModelCard | None = None
+
+    @property
+    @abstractmethod
+    def identity(self) -> str: ...
+
+    @abstractmethod
+    def folder(self) -> Path:
+        """With every file in it known to be whole."""
+
+    @abstractmethod
+    def _settings_folder(self) -> Path:
+        """With at least its JSON files known to be whole."""
+
+    def settings(self, name: str) -> dict[str, Any]:
+        """One of its JSON files; empty if there is none of that name."""
+        path = self._settings_folder() / name
+        return _read_settings(path) if path.exists() else {}
+
+    @cached_property
+    def task(self) -> str:
+        return self.card.task if self.card else self._task_in(self._settings_folder() / "config.json")
+
+    def require_task(self, task: str) -> None:
+        if self.task != task:
+            fitting = ", ".join(name for name, card in BUILT_IN.items() if card.task == task)
+            raise UsageError(f"{self.name} is not a model for this job; built in are {fitting}")
+
+    def _task_in(self, config: Path) -> str:
+        model_type = str(_read_settings(config).get("model_type"))
+        if model_type not in TASK_OF_MODEL_TYPE:
+            known = ", ".join(TASK_OF_MODEL_TYPE)
+            raise CvtoolError(f"{self.name} is a model of type {model_type}; cvtool runs {known}")
+        return TASK_OF_MODEL_TYPE[model_type]
+
+
+class HubCheckpoint(Checkpoint):
+    """Downloaded once; later runs never ask the Hub whether it has changed."""
+
+    def __init__(self, name: str, hub_id: str) -> None:
+        self.name = name
+        self.hub_id = hub_id
+        self.source = f"https://huggingface.co/{hub_id}"
+        self.card = next((card for card in BUILT_IN.values() if card.hub_id == hub_id), None)
+        self.cache = cache_root() / "models" / hub_id.replace("/", "--")
+
+    @property
+    def identity(self) -> str:
+        return (self._settings_folder() / hub.MANIFEST).read_text()
+
+    def folder(self) -> Path:
+        return self._downloaded("")
+
+    def _settings_folder(self) -> Path:
+        return self._downloaded(".json")
+
+    def _downloaded(self, suffix: str) -> Path:
+        folder = self.cache / "weights"
+        if not hub.is_intact(folder, suffix):
+            hub.download(self.hub_id, folder, self._task_in)
+        return folder
+
+
+class LocalCheckpoint(Checkpoint):
+    def __init__(self, name: str, folder: Path) -> None:
+        self.name = name
+        self._folder = folder
+        self.source = str(folder.resolve())
+        place = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
+        self.cache = cache_root() / "local" / place
+
+    @property
+    def identity(self) -> str:
+        files = [self.folder() / name for name in ("config.json", *hub.WEIGHTS_FILES)]
+        states = [file.stat() for file in files if file.exists()]
+        return repr([(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states])
+
+    def folder(self) -> Path:
+        if not any((self._folder / name).exists() for name in hub.WEIGHTS_FILES):
+            raise CvtoolError(f"{self._folder} holds no {' or '.join(hub.WEIGHTS_FILES)}")
+        return self._folder
+
+    def _settings_folder(self) -> Path:
+        return self._folder
+
+
+def find_checkpoint(name: str) -> Checkpoint:
+    path = Path(name)
+    if name in BUILT_IN:
+        return HubCheckpoint(name, BUILT_IN[name].hub_id)
+    if name and path.is_dir():
+        return LocalCheckpoint(name, path)
+    if path.is_file():
+        if path.name not in hub.WEIGHTS_FILES:
+            raise UsageError(
+                f"a weights file must be named {' or '.join(hub.WEIGHTS_FILES)}, beside its config.json"
+            )
+        return LocalCheckpoint(name, path.parent)
+    # A mistyped runs/cells must not be looked for on the network.
+    if _HUB_ID.fullmatch(name) and not path.parent.is_dir():
+        return HubCheckpoint(name, name)
+    raise UsageError(f"no model or folder named {name}{suggestion(name, BUILT_IN)}; see `cvtool models list`")
+
+
+def _read_settings(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise CvtoolError(f"cannot read {path}: {reason(error)}") from error

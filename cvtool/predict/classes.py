@@ -1,0 +1,44 @@
+"""A model's class table, and choosing from it."""
+
+from collections.abc import Collection, Iterable
+
+from cvtool.errors import CvtoolError, UsageError, suggestion
+from cvtool.predict.checkpoint import Checkpoint
+from cvtool.predict.coco import COCO_CLASSES
+from cvtool.records import ClassTable
+
+
+def classes_of(checkpoint: Checkpoint) -> ClassTable:
+    if checkpoint.card:
+        return checkpoint.card.classes
+    try:
+        named = {int(key): str(name) for key, name in checkpoint.settings("config.json")["id2label"].items()}
+    except (KeyError, ValueError, AttributeError) as error:
+        raise CvtoolError(f"the config.json of {checkpoint.name} lists no classes under id2label") from error
+    # Checkpoints name COCO's unused ids too ("hat", "mirror"), although nothing trained them.
+    if len(named) == max(COCO_CLASSES) + 1 and COCO_CLASSES.items() <= named.items():
+        return COCO_CLASSES
+    return {class_id: name for class_id, name in sorted(named.items()) if name != "N/A"}
+
+
+def default_threshold(classes: ClassTable) -> float:
+    """DETR's COCO scores run high: at 0.5 more than half of its boxes are wrong, and F1 peaks near 0.9.
+
+    A checkpoint that somebody trained on other classes does not say where its own peak is.
+    """
+    return 0.9 if classes == COCO_CLASSES else 0.5
+
+
+def choose_labels(wanted: Iterable[str], known: Collection[str]) -> frozenset[str]:
+    """The labels that `wanted` names. Case, and an underscore for a space, are forgiven."""
+    chosen: set[str] = set()
+    for name in wanted:
+        matches = [name] if name in known else [label for label in known if _plain(label) == _plain(name)]
+        if not matches:
+            raise UsageError(f"there is no class {name}{suggestion(name.lower(), known)}")
+        chosen.update(matches)
+    return frozenset(chosen)
+
+
+def _plain(name: str) -> str:
+    return name.casefold().replace("_", " ")

@@ -1,0 +1,84 @@
+"""Downloads weights from the Hugging Face Hub: the program's only use of the network."""
+
+import hashlib
+import json
+import logging
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from cvtool.errors import CvtoolError, reason
+from cvtool.status import slow_step
+
+WEIGHTS_FILES = ("model.safetensors", "pytorch_model.bin")
+MANIFEST = "checksums.json"
+"""The SHA-256 of each downloaded file. The folder appears together with it, or not at all."""
+
+
+def download(hub_id: str, folder: Path, check_config: Callable[[Path], object]) -> None:
+    """Fills `folder` unless it is already whole. `check_config` can refuse before the large file."""
+    from filelock import FileLock
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if is_intact(folder):
+            return
+        staging = folder.with_suffix(".part")
+        if not _fetch(hub_id, "config.json", staging):
+            raise CvtoolError(f"{hub_id} has no config.json")
+        check_config(staging / "config.json")
+        _fetch(hub_id, "preprocessor_config.json", staging)
+        if not any(_fetch(hub_id, name, staging) for name in WEIGHTS_FILES):
+            raise CvtoolError(f"{hub_id} has no model.safetensors or pytorch_model.bin")
+        shutil.rmtree(staging / ".cache", ignore_errors=True)
+        checksums = {file.name: _checksum(file) for file in staging.iterdir() if file.name != MANIFEST}
+        (staging / MANIFEST).write_text(json.dumps(checksums, sort_keys=True))
+        shutil.rmtree(folder, ignore_errors=True)
+        staging.rename(folder)
+
+
+def is_intact(folder: Path, suffix: str = "") -> bool:
+    """Whether the downloaded files, or those whose names end in `suffix`, are as they arrived."""
+    with suppress(OSError, ValueError):
+        checksums = json.loads((folder / MANIFEST).read_bytes())
+        return all(
+            _checksum(folder / name) == value for name, value in checksums.items() if name.endswith(suffix)
+        )
+    return False
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _fetch(hub_id: str, name: str, folder: Path) -> bool:
+    """False if the repository has no such file."""
+    from huggingface_hub import errors, hf_hub_download
+    from tqdm import tqdm
+
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    with slow_step(f"Downloading {name} of {hub_id}") as report:
+
+        class Reporter(tqdm):  # type: ignore[misc]
+            def __init__(self, **options: Any) -> None:
+                super().__init__(total=options.get("total"), initial=options.get("initial", 0), disable=True)
+
+            def update(self, n: int = 1) -> None:
+                self.n += n
+                report(self.n, self.total)
+
+        try:
+            hf_hub_download(hub_id, name, local_dir=folder, tqdm_class=Reporter)
+        except errors.RemoteEntryNotFoundError:
+            return False
+        except errors.RepositoryNotFoundError as error:
+            raise CvtoolError(f"the Hub has no model {hub_id} that you may download") from error
+        except Exception as error:  # the client lets its HTTP library's errors through
+            raise CvtoolError(
+                f"cannot download {hub_id}: {reason(error.__cause__ or error)} "
+                "(without a network, give -m a folder that holds the model)"
+            ) from error
+    return True

@@ -1,0 +1,78 @@
+"""What is known about models and what of them is in the cache."""
+
+import pkgutil
+import shutil
+from pathlib import Path
+
+from msgspec import Struct
+
+from cvtool.backends.hardware import Hardware
+from cvtool.predict.catalogue import BUILT_IN
+from cvtool.predict.checkpoint import Checkpoint, HubCheckpoint, cache_root, find_checkpoint
+from cvtool.predict.classes import classes_of, default_threshold
+
+_PREDICTOR_OF_TASK = {"detect": "cvtool.predict.detector:Detector"}
+
+
+class Description(Struct, kw_only=True, omit_defaults=True):
+    name: str
+    task: str
+    description: str | None = None
+    source: str
+    licence: str
+    published_accuracy: str | None = None
+    threshold: float | None = None
+    state: str
+    cache: str
+    cache_bytes: int
+    classes: dict[int, str]
+
+
+def known_models() -> list[Checkpoint]:
+    """The built-in models, then the others that have been downloaded."""
+    downloaded = sorted(
+        path.parent.name.replace("--", "/", 1) for path in cache_root().glob("models/*/weights")
+    )
+    others = [HubCheckpoint(hub_id, hub_id) for hub_id in downloaded]
+    return [*map(find_checkpoint, BUILT_IN), *(other for other in others if other.card is None)]
+
+
+def describe(checkpoint: Checkpoint) -> Description:
+    card, classes = checkpoint.card, classes_of(checkpoint)
+    from_hub = isinstance(checkpoint, HubCheckpoint)
+    if any(checkpoint.cache.glob("compiled/*.bin")):
+        state = "compiled"
+    elif from_hub:
+        state = "downloaded" if (checkpoint.cache / "weights").exists() else "not downloaded"
+    else:
+        state = "not compiled"
+    return Description(
+        name=checkpoint.name,
+        task=checkpoint.task,
+        description=card.description if card else None,
+        source=checkpoint.source,
+        licence=card.licence if card else "see its source",
+        published_accuracy=card.published_accuracy if card else None,
+        threshold=default_threshold(classes) if classes else None,
+        state=state,
+        cache=str(checkpoint.cache),
+        cache_bytes=_size_of(checkpoint.cache),
+        classes=dict(classes),
+    )
+
+
+def pull(checkpoint: Checkpoint, hardware: Hardware) -> None:
+    """Does now whatever the first run would have to do."""
+    pkgutil.resolve_name(_PREDICTOR_OF_TASK[checkpoint.task])(checkpoint.name).load(hardware)
+
+
+def remove(checkpoint: Checkpoint) -> int:
+    """Deletes cvtool's own copies, never a user's folder, and returns the bytes freed."""
+    freed = _size_of(checkpoint.cache)
+    if checkpoint.cache.exists():
+        shutil.rmtree(checkpoint.cache)
+    return freed
+
+
+def _size_of(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

@@ -1,0 +1,42 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from PIL import Image
+from skimage import data as samples
+
+from tests.support import ROOT
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+# Tests keep their own cache, which lasts from one run to the next.
+os.environ["CVTOOL_CACHE"] = str(ROOT / "build" / "test-cache")
+os.environ["PYTHONPATH"] = str(ROOT)
+
+
+@pytest.fixture(autouse=True)
+def _work_in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Public data sets and sample files, which are not part of the project."""
+    folder = os.environ.get("CVTOOL_TEST_DATA")
+    if not folder:
+        pytest.skip("set CVTOOL_TEST_DATA to run the tests on real files")
+    return Path(ROOT, folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def cat():
+    """451×300; the cat fills the picture."""
+    return Image.fromarray(samples.chelsea())
+
+
+@pytest.fixture(scope="session")
+def astronaut():
+    """512×512; one person, left of centre."""
+    return Image.fromarray(samples.astronaut())
