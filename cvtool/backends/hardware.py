@@ -30,8 +30,8 @@ class Hardware:
         if one_picture:
             batch_size = 1
         elif batch_size is None:
-            # With two streams or more, cores stay busy while another picture is being decoded.
-            batch_size = max(min(2, threads), threads // 4) if device == "cpu" else 8
+            # One picture keeps about four cores busy; each further stream costs memory.
+            batch_size = max(1, threads // 4) if device == "cpu" else 8
         return cls(device, precision, threads, batch_size)
 
     @property

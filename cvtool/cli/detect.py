@@ -11,7 +11,7 @@ from cvtool.formats.registry import FORMATS
 @shared.with_options(
     shared.inputs,
     shared.only,
-    shared.model("detr-resnet-50"),
+    shared.model(),
     shared.threshold,
     shared.classes,
     shared.size,
@@ -20,7 +20,7 @@ from cvtool.formats.registry import FORMATS
     shared.hardware,
     shared.verbosity,
 )
-def detect(options: Options, model: str) -> int:
+def detect(options: Options) -> int:
     """Find objects and their boxes.
 
     INPUT is an image, a video, a folder (searched recursively), or - for standard input. Each image or
@@ -36,7 +36,6 @@ def detect(options: Options, model: str) -> int:
     """
     from cvtool.cli.plan import plan_run
     from cvtool.cli.predicting import predict
-    from cvtool.predict.detector import Detector
+    from cvtool.predict.tasks import detector
 
-    plan = plan_run(options, FORMATS)
-    return predict(options, plan, lambda: Detector(model, options.threshold, options.classes, options.size))
+    return predict(options, plan_run(options, FORMATS), detector)

@@ -9,6 +9,8 @@ from typing import Any
 
 import click
 
+from cvtool.predict.catalogue import BUILT_IN, DEFAULT_DETECTOR, DEFAULT_MASK_MODEL
+
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
@@ -22,6 +24,8 @@ class Options:
     files0_from: str | None = None
     only: str | None = None
     exclude: tuple[str, ...] = ()
+    model: str = DEFAULT_DETECTOR
+    mask_model: str = DEFAULT_MASK_MODEL
     threshold: float | None = None
     classes: tuple[str, ...] = ()
     size: int | None = None
@@ -84,8 +88,6 @@ def _check_device(context: click.Context, option: click.Parameter, device: str) 
 
 
 def model_names(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
-    from cvtool.predict.catalogue import BUILT_IN
-
     return [name for name in BUILT_IN if name.startswith(start)]
 
 
@@ -124,6 +126,14 @@ size = click.option(
     type=click.IntRange(32, 2048),
     metavar="N",
     help="Short side of the picture that the model sees; smaller is faster.",
+)
+mask_model = click.option(
+    "--mask-model",
+    default=DEFAULT_MASK_MODEL,
+    show_default=True,
+    shell_complete=model_names,
+    metavar="MODEL",
+    help="The SAM 2.1 model that turns boxes into masks.",
 )
 overwrite = click.option("--overwrite", is_flag=True, help="Replace existing output.")
 frames = together(
@@ -165,7 +175,7 @@ verbosity = together(
 )
 
 
-def model(default: str) -> Decorator:
+def model(default: str = DEFAULT_DETECTOR) -> Decorator:
     return click.option(
         "-m",
         "--model",

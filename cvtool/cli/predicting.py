@@ -1,12 +1,12 @@
 """What the predicting commands do once they have a predictor."""
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 
 from cvtool.backends.hardware import Hardware
 from cvtool.batch.jobs import jobs_from_media
-from cvtool.batch.pipeline import run_in_order
+from cvtool.batch.pipeline import Job, run_in_order
 from cvtool.batch.run import write_jobs
 from cvtool.cli.options import Options
 from cvtool.cli.plan import Plan
@@ -15,29 +15,59 @@ from cvtool.errors import UsageError
 from cvtool.formats.writer import Result
 from cvtool.media.kinds import IMAGE_SUFFIXES
 from cvtool.media.sampling import Sampling
+from cvtool.media.source import Source
 from cvtool.predict.predictor import Predictor
+from cvtool.predict.tasks import Request
 
 
-def predict(options: Options, plan: Plan, make_predictor: Callable[[], Predictor]) -> int:
-    if options.every and options.fps:
-        raise UsageError("give either --every or --fps, not both")
+def predict(
+    options: Options, plan: Plan, make_predictor: Callable[[Request], Predictor], **writer_options: object
+) -> int:
+    """Runs a predicting command on its inputs and returns the exit status."""
     watch_slow_steps(options)
-    predictor = make_predictor()
+    predictor = make_predictor(
+        Request(options.model, options.threshold, options.classes, options.size, options.mask_model)
+    )
     inputs = plan.inputs
     one_picture = inputs.is_single_file and inputs.source(inputs.named[0]).suffix in IMAGE_SUFFIXES
-    hardware = Hardware.choose(
+    jobs = predicted_jobs(options, inputs, predictor, plan.format.keeps_sound, one_picture)
+    return write_results(options, plan, jobs, predictor, **writer_options)
+
+
+def predicted_jobs(
+    options: Options,
+    sources: Iterable[Source],
+    predictor: Predictor,
+    keep_sound: bool = False,
+    one_picture: bool = False,
+) -> Generator[Job]:
+    """Loads `predictor` now; the jobs run as they are taken."""
+    if options.every and options.fps:
+        raise UsageError("give either --every or --fps, not both")
+    hardware = choose_hardware(options, one_picture)
+    jobs = jobs_from_media(sources, Sampling(options.every or 1, options.fps), hardware.threads, keep_sound)
+    return completed(jobs, predictor, hardware)
+
+
+def choose_hardware(options: Options, one_picture: bool = False) -> Hardware:
+    return Hardware.choose(
         options.device, options.precision, options.threads, options.batch_size, one_picture
     )
-    predictor.load(hardware)
 
+
+def completed(jobs: Iterable[Job], predictor: Predictor, hardware: Hardware) -> Generator[Job]:
     def work(result: Result) -> None:
         assert result.frame
         predictor.predict(result.record, result.frame)
 
-    sampling = Sampling(options.every or 1, options.fps)
-    jobs = jobs_from_media(inputs, sampling, hardware.threads, plan.format.keeps_sound)
-    with Tally(options, inputs.countable()) as tally, plan.output:
-        writer = pkgutil.resolve_name(plan.format.writer)(plan.output, predictor.classes)
-        with closing(run_in_order(jobs, work, hardware.workers)) as done:
-            write_jobs(done, writer, tally)
+    predictor.load(hardware)
+    return run_in_order(jobs, work, hardware.workers)
+
+
+def write_results(
+    options: Options, plan: Plan, jobs: Generator[Job], predictor: Predictor, **writer_options: object
+) -> int:
+    with Tally(options, plan.inputs.countable()) as tally, plan.output, closing(jobs):
+        writer = pkgutil.resolve_name(plan.format.writer)(plan.output, predictor.classes, **writer_options)
+        write_jobs(jobs, writer, tally)
     return tally.conclude()

@@ -1,9 +1,9 @@
 """The models that have a built-in name."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cvtool.predict.coco import COCO_CLASSES
-from cvtool.records import ClassTable
 
 
 @dataclass(frozen=True)
@@ -12,9 +12,12 @@ class ModelCard:
     hub_id: str
     licence: str
     description: str
-    published_accuracy: str
-    classes: ClassTable = field(default_factory=dict)
+    published_accuracy: str | None = None
+    classes: Mapping[int, str] = field(default_factory=dict)
 
+
+DEFAULT_DETECTOR = "detr-resnet-50"
+DEFAULT_MASK_MODEL = "sam2.1-hiera-tiny"
 
 BUILT_IN = {
     "detr-resnet-50": ModelCard(
@@ -33,4 +36,10 @@ BUILT_IN = {
         "43.5 box AP on COCO val2017",
         COCO_CLASSES,
     ),
+    **{
+        f"sam2.1-hiera-{size}": ModelCard(
+            "masks", f"facebook/sam2.1-hiera-{size}", "Apache-2.0", f"SAM 2.1 {size}: a mask for any box"
+        )
+        for size in ("tiny", "small", "base-plus", "large")
+    },
 }

@@ -13,7 +13,7 @@ from cvtool.errors import CvtoolError, UsageError, reason, suggestion
 from cvtool.predict import hub
 from cvtool.predict.catalogue import BUILT_IN, ModelCard
 
-TASK_OF_MODEL_TYPE = {"detr": "detect"}
+TASK_OF_MODEL_TYPE = {"detr": "detect", "sam2": "masks", "sam2_video": "masks"}
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 

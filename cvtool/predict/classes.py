@@ -11,6 +11,8 @@ from cvtool.records import ClassTable
 def classes_of(checkpoint: Checkpoint) -> ClassTable:
     if checkpoint.card:
         return checkpoint.card.classes
+    if checkpoint.task == "masks":
+        return {}
     try:
         named = {int(key): str(name) for key, name in checkpoint.settings("config.json")["id2label"].items()}
     except (KeyError, ValueError, AttributeError) as error:

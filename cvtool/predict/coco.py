@@ -1,7 +1,5 @@
 """COCO's 80 object classes, under their original, sparse ids."""
 
-from cvtool.records import ClassTable
-
 _SLOTS = (
     ",person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,,stop sign,"
     "parking meter,bench,bird,cat,dog,horse,sheep,cow,elephant,bear,zebra,giraffe,,backpack,umbrella,,,"
@@ -12,4 +10,4 @@ _SLOTS = (
     "scissors,teddy bear,hair drier,toothbrush"
 )
 
-COCO_CLASSES: ClassTable = {class_id: name for class_id, name in enumerate(_SLOTS.split(",")) if name}
+COCO_CLASSES = {class_id: name for class_id, name in enumerate(_SLOTS.split(",")) if name}

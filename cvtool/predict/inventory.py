@@ -11,7 +11,10 @@ from cvtool.predict.catalogue import BUILT_IN
 from cvtool.predict.checkpoint import Checkpoint, HubCheckpoint, cache_root, find_checkpoint
 from cvtool.predict.classes import classes_of, default_threshold
 
-_PREDICTOR_OF_TASK = {"detect": "cvtool.predict.detector:Detector"}
+_PREDICTOR_OF_TASK = {
+    "detect": "cvtool.predict.detector:Detector",
+    "masks": "cvtool.predict.box_masks:BoxMasks",
+}
 
 
 class Description(Struct, kw_only=True, omit_defaults=True):

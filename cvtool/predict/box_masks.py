@@ -1,0 +1,63 @@
+"""A mask for each box, from SAM 2.1."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from cvtool.backends.hardware import Hardware
+from cvtool.backends.network import Recipe, load_network
+from cvtool.masks import Patch
+from cvtool.media.frame import Frame, Size
+from cvtool.predict.checkpoint import find_checkpoint
+from cvtool.records import Box, Object
+
+# Each box in the decoder takes about 20 MB.
+_BOXES_AT_ONCE = 8
+
+
+class BoxMasks:
+    def __init__(self, model: str) -> None:
+        self.checkpoint = find_checkpoint(model)
+        self.checkpoint.require_task("masks")
+
+    def load(self, hardware: Hardware) -> None:
+        self._side: int = self.checkpoint.settings("config.json")["prompt_encoder_config"]["image_size"]
+        self._encode_image, self._encode_boxes, self._decode = (
+            load_network(Recipe(f"cvtool.models.sam:load_{part}", self.checkpoint), hardware)
+            for part in ("image_encoder", "box_encoder", "mask_decoder")
+        )
+
+    def add_masks(self, objects: Sequence[Object], frame: Frame) -> None:
+        if not objects:
+            return
+        width, height = frame.size
+        features = self._encode_image(frame.pixels((self._side, self._side)))
+        boxes = np.array([found.box for found in objects]) * self._side / np.tile(frame.size, 2)
+        (prompts,) = self._encode_boxes(boxes.astype(np.float32))
+        for start in range(0, len(objects), _BOXES_AT_ONCE):
+            together = slice(start, start + _BOXES_AT_ONCE)
+            (logits,) = self._decode(prompts[together], *features)
+            for found, coarse in zip(objects[together], logits, strict=True):
+                found.mask = upsample_in_box(coarse, found.box, frame.size).encode((height, width))
+
+
+def upsample_in_box(logits: NDArray[np.float32], box: Box, size: Size) -> Patch:
+    """Where `logits`, stretched over a picture of `size`, are positive; only `box` is computed."""
+    left, top = (max(0, math.floor(edge)) for edge in box[:2])
+    right, bottom = (min(limit, math.ceil(edge)) for edge, limit in zip(box[2:], size, strict=True))
+    if right <= left or bottom <= top:
+        return Patch(np.zeros((0, 0), bool))
+    rows, columns = logits.shape
+    region = (
+        left * columns / size[0],
+        top * rows / size[1],
+        right * columns / size[0],
+        bottom * rows / size[1],
+    )
+    stretched = Image.fromarray(logits).resize(
+        (right - left, bottom - top), Image.Resampling.BILINEAR, region
+    )
+    return Patch(np.asarray(stretched) > 0, left, top)

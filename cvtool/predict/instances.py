@@ -1,0 +1,35 @@
+"""One mask per object, from boxes that a detector finds or that a record already holds."""
+
+from cvtool.backends.hardware import Hardware
+from cvtool.media.frame import Frame
+from cvtool.predict.box_masks import BoxMasks
+from cvtool.predict.detector import Detector
+from cvtool.records import ClassTable, Record
+
+
+class GivenBoxes:
+    """Stands in for the detector where the records come with their boxes."""
+
+    def __init__(self, classes: ClassTable) -> None:
+        self.classes = classes
+
+    def load(self, hardware: Hardware) -> None:
+        pass
+
+    def predict(self, record: Record, frame: Frame) -> None:
+        pass
+
+
+class PromptedInstances:
+    def __init__(self, boxes: Detector | GivenBoxes, mask_model: str) -> None:
+        self._boxes = boxes
+        self._masks = BoxMasks(mask_model)
+        self.classes = boxes.classes
+
+    def load(self, hardware: Hardware) -> None:
+        self._boxes.load(hardware)
+        self._masks.load(hardware)
+
+    def predict(self, record: Record, frame: Frame) -> None:
+        self._boxes.predict(record, frame)
+        self._masks.add_masks(record.objects or [], frame)

@@ -1,0 +1,55 @@
+"""Segments from any predictor of object masks."""
+
+import numpy as np
+
+from cvtool.backends.hardware import Hardware
+from cvtool.masks import area_of, iou, masks_of_ids, paint_ids
+from cvtool.media.frame import Frame, Size
+from cvtool.predict.predictor import Predictor
+from cvtool.records import Mask, Object, Record, Segment
+
+_SAME_OBJECT_IOU = 0.6
+
+
+class ObjectSegments:
+    def __init__(self, instances: Predictor, panoptic: bool) -> None:
+        self._instances = instances
+        self._panoptic = panoptic
+        self.classes = instances.classes
+
+    def load(self, hardware: Hardware) -> None:
+        self._instances.load(hardware)
+
+    def predict(self, record: Record, frame: Frame) -> None:
+        self._instances.predict(record, frame)
+        record.segments = segments_of_objects(record.objects or [], frame.size, self._panoptic)
+        record.objects = None
+
+
+def segments_of_objects(objects: list[Object], size: Size, panoptic: bool) -> list[Segment]:
+    """One segment per class or, if `panoptic`, per object. `objects` are sorted by score."""
+    distinct = _without_duplicates(objects)
+    if not distinct:
+        return []
+    labels = [found.label for found, _ in distinct]
+    owners = [position if panoptic else labels.index(label) for position, label in enumerate(labels)]
+    ids = np.zeros(size[::-1], np.min_scalar_type(len(distinct)), order="F")
+    paint_ids([mask for _, mask in distinct], [owner + 1 for owner in owners], ids)
+    segments = []
+    for value, mask in masks_of_ids(ids).items():
+        if value:
+            found = distinct[value - 1][0]
+            segment = Segment(label=found.label, class_id=found.class_id, area=area_of(mask), mask=mask)
+            if panoptic:
+                segment.score, segment.thing = found.score, True
+            segments.append(segment)
+    return segments
+
+
+def _without_duplicates(objects: list[Object]) -> list[tuple[Object, Mask]]:
+    """Of two masks of one thing, such as a car that is also a truck, the better-scored stays."""
+    kept: list[tuple[Object, Mask]] = []
+    for found in objects:
+        if found.mask and all(iou(found.mask, other) < _SAME_OBJECT_IOU for _, other in kept):
+            kept.append((found, found.mask))
+    return kept
