@@ -3,6 +3,7 @@
 pycocotools goes through an array the size of the whole picture for every mask, and trusts its input.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cvtool.errors import InputError
-from cvtool.records import Mask
+from cvtool.records import Box, Mask
 
 Runs = NDArray[np.int64]
 """Lengths of alternating runs of 0 and 1, down each column in turn, starting with 0."""
@@ -57,6 +58,23 @@ class Patch:
         runs = np.diff(np.column_stack([starts, ends]).ravel(), prepend=0, append=rows * columns)
         return cls(np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(columns, rows).T, left, top)
 
+    def framed(self, margin: int, size: tuple[int, int]) -> "Patch":
+        """The same mask with an empty border, as far as a picture of `size` (width, height) allows."""
+        left, top, right, bottom = self.box
+        before = min(margin, top), min(margin, left)
+        after = min(margin, size[1] - bottom), min(margin, size[0] - right)
+        inside = np.pad(self.inside, list(zip(before, after, strict=True)))
+        return Patch(inside, left - before[1], top - before[0])
+
+    def dilated(self, radius: int, size: tuple[int, int]) -> "Patch":
+        """Grown by a square, inside a picture of `size` (width, height)."""
+        framed = self.framed(radius, size)
+        return Patch(_spread(framed.inside, radius), framed.left, framed.top)
+
+    def eroded(self, radius: int) -> "Patch":
+        outside = _spread(np.pad(~self.inside, 1, constant_values=True), radius)
+        return Patch(~outside[1:-1, 1:-1], self.left, self.top)
+
     def encode(self, size: tuple[int, int]) -> Mask:
         """`size` is the height and width of the whole picture."""
         framed = np.pad(self.inside, ((1, 1), (0, 0)))
@@ -65,6 +83,12 @@ class Patch:
         # A run that ends at the bottom of one column and starts at the top of the next is one run.
         edges = edges[(repeats == 1) & (edges < size[0] * size[1])]
         return from_runs(np.diff(edges, prepend=0, append=size[0] * size[1]), size)
+
+
+def whole_pixels(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:
+    """The pixels that `box` touches in a picture of `size` (width, height). May be empty."""
+    left, top = (min(limit, max(0, math.floor(edge))) for edge, limit in zip(box[:2], size, strict=True))
+    return left, top, max(left, min(size[0], math.ceil(box[2]))), max(top, min(size[1], math.ceil(box[3])))
 
 
 def masks_of_ids(ids: NDArray[np.integer]) -> dict[int, Mask]:
@@ -126,6 +150,18 @@ def to_runs(mask: Mask) -> Runs:
     if runs.min() < 0 or runs.sum() != mask.size[0] * mask.size[1]:
         raise InputError(f"a mask's counts do not add up to its size, {mask.size[1]}×{mask.size[0]}")
     return runs
+
+
+def _spread(inside: NDArray[np.bool_], radius: int) -> NDArray[np.bool_]:
+    """Each step doubles the reach, so a wide margin costs little more than a narrow one."""
+    spread = inside.copy()
+    for lines in (spread, spread.T):
+        reach = 0
+        while step := min(reach + 1, radius - reach):
+            lines[step:] |= lines[:-step]
+            lines[:-step] |= lines[step:]
+            reach += step
+    return spread
 
 
 def _spans(mask: Mask) -> tuple[Runs, Runs]:

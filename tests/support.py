@@ -91,3 +91,41 @@ def read_video(path, pixel_format="rgb24"):
 def sound_seconds(path):
     with av.open(str(path)) as container:
         return sum(samples.samples / samples.sample_rate for samples in container.decode(audio=0))
+
+
+def save_random_detr(folder, backbone="resnet18", dilation=False, labels=("ant", "bee")):
+    """A small DETR with random weights and batch-norm statistics, saved by transformers itself."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    resnet = transformers.TimmBackboneConfig(
+        backbone=backbone, out_indices=[1, 2, 3, 4], output_stride=16 if dilation else None
+    )
+    config = transformers.DetrConfig(
+        backbone_config=resnet,
+        dilation=dilation,
+        d_model=32,
+        encoder_layers=2,
+        decoder_layers=2,
+        num_queries=7,
+        encoder_ffn_dim=48,
+        decoder_ffn_dim=48,
+        init_std=0.2,
+        id2label=dict(enumerate(labels)),
+    )
+    model = transformers.DetrForObjectDetection(config)
+    for name, tensor in model.model.backbone.state_dict().items():
+        if tensor.ndim == 1:
+            tensor.uniform_(
+                *((0.3, 0.6) if name.endswith("weight") else (0.9, 1.5) if "var" in name else (-0.2, 0.2))
+            )
+    model.save_pretrained(folder)
+    return Path(folder)
+
+
+def decoded(mask):
+    """A record's mask as booleans, through pycocotools."""
+    from pycocotools.mask import decode
+
+    return decode(mask).astype(bool)

@@ -6,6 +6,8 @@ from cvtool.cli import options as shared
 from cvtool.cli.options import Options
 from cvtool.formats.registry import FORMATS
 
+_FORMATS = {name: format for name, format in FORMATS.items() if name not in ("masks", "cutouts")}
+
 
 @click.command()
 @shared.with_options(
@@ -15,7 +17,7 @@ from cvtool.formats.registry import FORMATS
     shared.threshold,
     shared.classes,
     shared.size,
-    shared.output(FORMATS),
+    shared.output(_FORMATS),
     shared.frames,
     shared.hardware,
     shared.verbosity,
@@ -38,4 +40,4 @@ def detect(options: Options) -> int:
     from cvtool.cli.predicting import predict
     from cvtool.predict.tasks import detector
 
-    return predict(options, plan_run(options, FORMATS), detector)
+    return predict(options, plan_run(options, _FORMATS), detector)

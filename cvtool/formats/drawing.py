@@ -5,63 +5,88 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from cvtool.formats.palette import class_colour, ink_on
+from cvtool.formats.palette import Colour, class_colour, ink_on
 from cvtool.formats.text import printable
+from cvtool.masks import Patch, area_of
 from cvtool.media.frame import Pixels
-from cvtool.records import Box, Object, Record, Segment
+from cvtool.records import Box, Record
 
 _SMALLEST_TEXT = 11
+_TINT = 100
 
 
 def draw_record(pixels: Pixels, record: Record) -> Pixels:
     if not record.findings:
         return pixels
-    picture = Image.fromarray(pixels)
-    canvas = _Canvas(picture)
-    for found in reversed(record.objects or []):  # the best end up on top
-        canvas.outline(found)
-    canvas.captions([(found, found.box) for found in record.objects or []])
-    return np.array(picture)
+    canvas = _Canvas(pixels)
+    objects, segments = record.objects or [], record.segments or []
+    captions = [(found.label, found.score, found.box) for found in objects]
+    for segment in segments:
+        patch = Patch.decode(segment.mask)
+        canvas.tint(patch, class_colour(segment.label))
+        if patch.inside.size:
+            captions.append((segment.label, segment.score, _well_inside(patch)))
+    masks = [(found.mask, found.label) for found in objects if found.mask]
+    for mask, label in sorted(masks, key=lambda pair: -area_of(pair[0])):  # small ones end up on top
+        canvas.tint(Patch.decode(mask), class_colour(label))
+    for found in reversed(objects):  # the best end up on top
+        canvas.outline(found.box, class_colour(found.label), thin=found.mask is not None)
+    canvas.write(captions)
+    return np.array(canvas.picture)
 
 
 class _Canvas:
-    def __init__(self, picture: Image.Image) -> None:
-        self._draw = ImageDraw.Draw(picture)
-        self._width, self._height = picture.size
-        extent = (picture.width * picture.height) ** 0.5
+    def __init__(self, pixels: Pixels) -> None:
+        self.picture = Image.fromarray(pixels)
+        self._draw = ImageDraw.Draw(self.picture)
+        extent = (self.picture.width * self.picture.height) ** 0.5
         self._stroke = max(1, round(extent / 300))
         self._text_size = max(_SMALLEST_TEXT, round(extent / 45))
 
-    def outline(self, found: Object) -> None:
-        self._draw.rectangle(found.box, outline=class_colour(found.label), width=self._stroke)
+    def outline(self, box: Box, colour: Colour, thin: bool) -> None:
+        left, right = sorted(box[::2])
+        top, bottom = sorted(box[1::2])
+        self._draw.rectangle(
+            (left, top, right, bottom), outline=colour, width=max(1, self._stroke // (1 + thin))
+        )
 
-    def captions(self, anchored: list[tuple[Object | Segment, Box]]) -> None:
-        """Writes each name at its box, where it covers no earlier name if there is such a place."""
+    def tint(self, patch: Patch, colour: Colour) -> None:
+        """A wash over the mask, and a solid line along its edge that parts touching objects."""
+        if patch.inside.size:
+            core = patch.eroded(self._stroke).inside
+            opacity = patch.inside * np.uint8(255) - core * np.uint8(255 - _TINT)
+            self.picture.paste(colour, patch.box, Image.fromarray(opacity))
+
+    def write(self, captions: list[tuple[str, float | None, Box]]) -> None:
+        """Puts each name at its box, where it covers no earlier name if there is such a place."""
         font = _font(self._text_size)
         margin = self._text_size / 5
         height = self._text_size + 1.5 * margin
-        placed: list[Box] = []
-        texts = [_caption(finding) for finding, _ in anchored]
-        for text, (_, (left, top, _, bottom)) in zip(texts, anchored, strict=True):
-            width = font.getlength(text) + 2 * margin
-            left = max(0, min(left, self._width - width))
-            tops = [
-                max(0, min(y, self._height - height)) for y in (top - height, top, bottom - height, bottom)
-            ]
-            spots = [(left, y, left + width, y + height) for y in tops]
-            placed.append(min(spots, key=lambda spot: sum(_overlap(spot, other) for other in placed)))
-        for text, (finding, _), spot in reversed(list(zip(texts, anchored, placed, strict=True))):
-            colour = class_colour(finding.label)
+        texts = [
+            printable(label) + ("" if score is None else f" {score:.2f}") for label, score, _ in captions
+        ]
+        spots = np.zeros((len(captions), 4))
+        for index, (_, _, (left, top, _, bottom)) in enumerate(captions):
+            width = font.getlength(texts[index]) + 2 * margin
+            left = max(0, min(left, self.picture.width - width))
+            tops = np.minimum(
+                [top - height, top, bottom - height, bottom], self.picture.height - height
+            ).clip(0)
+            choices = np.array([(left, y, left + width, y + height) for y in tops])[:, None]
+            shared = np.minimum(choices[..., 2:], spots[:, 2:]) - np.maximum(choices[..., :2], spots[:, :2])
+            spots[index] = choices[shared.clip(0).prod(2).sum(1).argmin(), 0]
+        for text, (label, _, _), spot in reversed(list(zip(texts, captions, spots.tolist(), strict=True))):
+            colour = class_colour(label)
             self._draw.rectangle(spot, fill=colour)
             self._draw.text((spot[0] + margin, spot[1] + height / 2), text, ink_on(colour), font, anchor="lm")
 
 
-def _caption(finding: Object | Segment) -> str:
-    return printable(finding.label) + ("" if finding.score is None else f" {finding.score:.2f}")
-
-
-def _overlap(a: Box, b: Box) -> float:
-    return max(0, min(a[2], b[2]) - max(a[0], b[0])) * max(0, min(a[3], b[3]) - max(a[1], b[1]))
+def _well_inside(patch: Patch) -> Box:
+    """A point in the mask, as a box: along its fullest row. Its centre might lie outside it."""
+    row = int(patch.inside.sum(1).argmax())
+    columns = np.flatnonzero(patch.inside[row])
+    x, y = patch.left + int(columns[len(columns) // 4]), patch.top + row
+    return x, y, x, y
 
 
 @lru_cache(maxsize=16)

@@ -40,4 +40,19 @@ FORMATS = {
         needs_pixels=True,
         keeps_sound=True,
     ),
+    "crops": Format("cvtool.formats.crops:CropWriter", Layout.FOLDER, PICTURE_SUFFIXES, needs_pixels=True),
+    "masks": Format(
+        "cvtool.formats.id_maps:IdMapWriter",
+        Layout.FOLDER,
+        PICTURE_SUFFIXES,
+        needs_pixels=True,
+        keeps_sound=True,
+    ),
+    "cutouts": Format(
+        "cvtool.formats.cutouts:CutoutWriter",
+        Layout.FOLDER,
+        PICTURE_SUFFIXES,
+        needs_pixels=True,
+        keeps_sound=True,
+    ),
 }

@@ -23,6 +23,8 @@ class Frame(ABC):
     """Seconds since the first frame."""
     progress = 1.0
     """The share of its input that is done once this frame is."""
+    colour_profile: bytes | None = None
+    """The ICC profile that its RGB values refer to."""
     pixel_count: int
     """Known before decoding, so that work in flight can be held to a memory budget."""
 

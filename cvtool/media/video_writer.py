@@ -31,6 +31,11 @@ VP9 = Encoding(
 )
 
 
+def lossless(pixel_format: str) -> Encoding:
+    """For ids and transparency. Video editors open PNG frames in a .mov file."""
+    return Encoding("png", pixel_format, {"compression_level": "2", "pred": "none"})
+
+
 class VideoWriter:
     """Frames are stored upright, at the size of the first one. No metadata is carried over."""
 
@@ -42,6 +47,7 @@ class VideoWriter:
         container = CONTAINERS[suffix] if file.seekable() else "matroska"
         self._container = av.open(file, "w", format=container)
         self._stream = _add_video_stream(self._container, first, encoding)
+        self.size = first.size
         self._sound = SoundTrack(self._container, first.video)
         self._reformatter = VideoReformatter()
         self._durations: dict[int | None, int] = {}

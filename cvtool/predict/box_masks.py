@@ -1,6 +1,5 @@
 """A mask for each box, from SAM 2.1."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ from PIL import Image
 
 from cvtool.backends.hardware import Hardware
 from cvtool.backends.network import Recipe, load_network
-from cvtool.masks import Patch
+from cvtool.masks import Patch, whole_pixels
 from cvtool.media.frame import Frame, Size
 from cvtool.predict.checkpoint import find_checkpoint
 from cvtool.records import Box, Object
@@ -26,11 +25,11 @@ class BoxMasks:
     def load(self, hardware: Hardware) -> None:
         self._side: int = self.checkpoint.settings("config.json")["prompt_encoder_config"]["image_size"]
         self._encode_image, self._encode_boxes, self._decode = (
-            load_network(Recipe(f"cvtool.models.sam:load_{part}", self.checkpoint), hardware)
+            load_network(Recipe(f"cvtool.models.sam.checkpoint:load_{part}", self.checkpoint), hardware)
             for part in ("image_encoder", "box_encoder", "mask_decoder")
         )
 
-    def add_masks(self, objects: Sequence[Object], frame: Frame) -> None:
+    def add_masks(self, objects: Sequence[Object], frame: Frame, least_logit: float = 0) -> None:
         if not objects:
             return
         width, height = frame.size
@@ -40,14 +39,13 @@ class BoxMasks:
         for start in range(0, len(objects), _BOXES_AT_ONCE):
             together = slice(start, start + _BOXES_AT_ONCE)
             (logits,) = self._decode(prompts[together], *features)
-            for found, coarse in zip(objects[together], logits, strict=True):
+            for found, coarse in zip(objects[together], logits - least_logit, strict=True):
                 found.mask = upsample_in_box(coarse, found.box, frame.size).encode((height, width))
 
 
 def upsample_in_box(logits: NDArray[np.float32], box: Box, size: Size) -> Patch:
     """Where `logits`, stretched over a picture of `size`, are positive; only `box` is computed."""
-    left, top = (max(0, math.floor(edge)) for edge in box[:2])
-    right, bottom = (min(limit, math.ceil(edge)) for edge, limit in zip(box[2:], size, strict=True))
+    left, top, right, bottom = whole_pixels(box, size)
     if right <= left or bottom <= top:
         return Patch(np.zeros((0, 0), bool))
     rows, columns = logits.shape

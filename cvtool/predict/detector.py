@@ -33,11 +33,16 @@ class Detector:
         self._network = load_network(recipe, hardware)
 
     def predict(self, record: Record, frame: Frame) -> None:
-        boxes, scores, class_ids = self._network(frame.pixels(self.input_size(frame.size)))
+        record.model, record.threshold = self.checkpoint.name, self.threshold
+        record.objects = self.find(frame)
+
+    def find(self, frame: Frame, shrink: int = 1) -> list[Object]:
+        """Best first. The network sees the picture `shrink` times smaller than usual."""
+        width, height = (max(1, side // shrink) for side in self.input_size(frame.size))
+        boxes, scores, class_ids = self._network(frame.pixels((width, height)))
         boxes = (boxes * np.tile(frame.size, 2)).round(2)
         scores = scores.astype(float).round(5)
-        record.model, record.threshold = self.checkpoint.name, self.threshold
-        record.objects = [
+        return [
             Object(
                 label=label, class_id=int(class_ids[i]), score=float(scores[i]), box=tuple(boxes[i].tolist())
             )

@@ -1,13 +1,17 @@
 """Picks the predictor for a job and a model. A new kind of model is one more case here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from cvtool.predict.box_masks import BoxMasks
 from cvtool.predict.catalogue import DEFAULT_MASK_MODEL
+from cvtool.predict.checkpoint import find_checkpoint
+from cvtool.predict.classes import classes_of
 from cvtool.predict.detector import Detector
 from cvtool.predict.instances import PromptedInstances
 from cvtool.predict.object_segments import ObjectSegments
 from cvtool.predict.predictor import Predictor
+from cvtool.predict.privacy import ThoroughFinder
 
 
 @dataclass(frozen=True)
@@ -36,3 +40,11 @@ def predictor_for(model: str, threshold: float | None = None, masks: bool = Fals
     """Whatever `model` was made to predict; a detector's boxes also get masks if `masks`."""
     request = Request(model, threshold)
     return instance_predictor(request) if masks else detector(request)
+
+
+def redaction_predictor(request: Request, with_masks: bool) -> Predictor:
+    """Unless told otherwise: people or, for a model that does not know them, all of its classes."""
+    if not request.labels:
+        known = classes_of(find_checkpoint(request.model)).values()
+        request = replace(request, labels=[label for label in known if label.casefold() == "person"])
+    return ThoroughFinder(detector(request), BoxMasks(request.mask_model) if with_masks else None)

@@ -59,7 +59,7 @@ def _read_config(saved: dict[str, Any]) -> DetrConfig:
     return DetrConfig(
         class_slots=len(saved["id2label"]),
         backbone=backbone["backbone"],
-        dilated=saved["dilation"],
+        dilated=backbone.get("output_stride") == 16 or backbone.get("dilation", False),
         width=saved["d_model"],
         heads=saved["encoder_attention_heads"],
         feed_forward_width=saved["encoder_ffn_dim"],

@@ -1,0 +1,101 @@
+"""Copies with every object found made unrecognisable. It errs on the side of hiding too much."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from PIL import Image
+
+from cvtool.errors import InputError
+from cvtool.formats.copies import CopyWriter
+from cvtool.formats.output import Output
+from cvtool.formats.writer import Result
+from cvtool.masks import Patch, whole_pixels
+from cvtool.media.frame import Frame, Pixels, Size
+from cvtool.media.source import Source
+from cvtool.records import Box, ClassTable, Object, Record
+
+# A region is widened by a share of the object's size plus a share of the picture's.
+_OBJECT_MARGIN, _PICTURE_MARGIN = 0.05, 0.01
+# A mask that fills less of its box than this has probably missed the object.
+_LEAST_FILL = 0.2
+# The blur keeps this many colours along an object's longer side, however large the object is.
+_CELLS, _SMALLEST_CELL = 5, 12
+# In a video, an object that the detector loses stays hidden where it was for this long.
+_HOLD_SECONDS = 0.3
+
+
+class RedactionWriter(CopyWriter):
+    def __init__(self, output: Output, classes: ClassTable, style: str) -> None:
+        super().__init__(output, classes)
+        self._style = style
+        self._recent: list[tuple[float, Size, Object]] = []
+
+    def write(self, source: Source, results: Iterator[Result]) -> None:
+        self._recent = []
+        super().write(source, _whole_or_nothing(results))
+
+    def render(self, record: Record, frame: Frame) -> Pixels:
+        pixels = frame.pixels()
+        # Small objects first, so that a large one's coarser blur is not undone by them.
+        for found in sorted(
+            self._with_recently_lost(record.objects or [], frame), key=lambda found: _area(found.box)
+        ):
+            region = hidden_region(found, frame.size)
+            if region.inside.size:
+                window = pixels[region.window]
+                np.copyto(
+                    window, _blurred(window) if self._style == "blur" else 0, where=region.inside[..., None]
+                )
+        return pixels
+
+    def _with_recently_lost(self, objects: list[Object], frame: Frame) -> list[Object]:
+        if frame.time is None:
+            return objects
+        lost = [
+            (time, size, earlier)
+            for time, size, earlier in self._recent
+            if frame.time - time <= _HOLD_SECONDS and size == frame.size
+            if not any(_mostly_inside(earlier.box, found.box) for found in objects)
+        ]
+        self._recent = lost + [(frame.time, frame.size, found) for found in objects]
+        return [found for _, _, found in self._recent]
+
+
+def hidden_region(found: Object, size: Size) -> Patch:
+    left, top, right, bottom = whole_pixels(found.box, size)
+    margin = round(_OBJECT_MARGIN * _area(found.box) ** 0.5 + _PICTURE_MARGIN * max(size))
+    patch = Patch.decode(found.mask) if found.mask else None
+    if patch is None or patch.inside.sum() <= _LEAST_FILL * _area(found.box):
+        patch = Patch(np.ones((bottom - top, right - left), bool), left, top)
+    return patch.dilated(max(1, margin), size)
+
+
+def _blurred(window: Pixels) -> Pixels:
+    """Averages into a few cells, which discards the detail for good, and spreads them out again."""
+    picture = Image.fromarray(window)
+    cell = max(_SMALLEST_CELL, max(picture.size) / _CELLS)
+    cells = (max(1, round(picture.width / cell)), max(1, round(picture.height / cell)))
+    return np.asarray(
+        picture.resize(cells, Image.Resampling.BOX).resize(picture.size, Image.Resampling.BILINEAR)
+    )
+
+
+def _whole_or_nothing(results: Iterator[Result]) -> Iterator[Result]:
+    for position, result in enumerate(results):
+        if position and result.record.error is not None:
+            raise InputError("no copy is written of an input that failed")
+        yield result
+
+
+def _area(box: Box) -> float:
+    return max(0, box[2] - box[0]) * max(0, box[3] - box[1])
+
+
+def _mostly_inside(inner: Box, outer: Box) -> bool:
+    shared = (
+        max(inner[0], outer[0]),
+        max(inner[1], outer[1]),
+        min(inner[2], outer[2]),
+        min(inner[3], outer[3]),
+    )
+    return _area(shared) >= 0.7 * _area(inner)

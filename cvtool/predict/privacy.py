@@ -1,0 +1,38 @@
+"""Finds what `redact` hides. Every choice here gives up precision for recall."""
+
+import numpy as np
+
+from cvtool.backends.hardware import Hardware
+from cvtool.media.frame import Frame
+from cvtool.predict.box_masks import BoxMasks
+from cvtool.predict.detector import Detector
+from cvtool.records import Record
+
+# A person who fills the picture, half out of it, is often missed at full size and seen at a third.
+_SECOND_LOOK = 3
+# Everything that SAM gives at least a 5% chance of being the object.
+_LEAST_LOGIT = -3.0
+# Below this share of the picture, a widened mask is hardly smaller than the box.
+_SMALLEST_MASKED = 1 / 8
+
+
+class ThoroughFinder:
+    def __init__(self, detector: Detector, masks: BoxMasks | None) -> None:
+        self._detector = detector
+        self._masks = masks
+        self.classes = detector.classes
+
+    def load(self, hardware: Hardware) -> None:
+        self._detector.load(hardware)
+        if self._masks:
+            self._masks.load(hardware)
+
+    def predict(self, record: Record, frame: Frame) -> None:
+        record.objects = self._detector.find(frame) + self._detector.find(frame, _SECOND_LOOK)
+        if self._masks:
+            large = [
+                found
+                for found in record.objects
+                if (np.subtract(found.box[2:], found.box[:2]) / frame.size).max() > _SMALLEST_MASKED
+            ]
+            self._masks.add_masks(large, frame, _LEAST_LOGIT)
