@@ -5,7 +5,8 @@ import subprocess
 import sys
 import tempfile
 import venv
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,7 @@ ROUNDS = int(os.environ.get("BENCH_ROUNDS", "3"))
 
 Command = Sequence[object]
 
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["PYTHONPATH"] = str(ROOT)
 
 
@@ -56,14 +57,16 @@ sys.exit(status != 0)
 
 
 def side_by_side(
-    commands: Mapping[str, Command], before_each: Callable[[], object] = lambda: None
+    commands: Mapping[str, Command],
+    before_each: Callable[[], object] = lambda: None,
+    stdout_folder: Path | None = None,
 ) -> dict[str, Cost]:
     """Alternates the commands and keeps the best round of each."""
     rounds: dict[str, list[Cost]] = {name: [] for name in commands}
     for _ in range(ROUNDS):
         for name, command in commands.items():
             before_each()
-            rounds[name].append(measure(command))
+            rounds[name].append(measure(command, stdout_folder / name if stdout_folder else None))
     best = {name: min(costs) for name, costs in rounds.items()}
     for name, cost in best.items():
         print(f"  {name}: {cost}", flush=True)
@@ -78,6 +81,25 @@ def peer_environment(name: str, *requirements: str) -> Path:
         subprocess.run([folder / "bin" / "pip", "install", "--quiet", *requirements], check=True)
         (folder / "installed").touch()
     return folder / "bin"
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def has_bf16() -> bool:
+    import openvino
+
+    return "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def run_parts(*parts: Callable[[], None]) -> None:
+    """Runs the parts named on the command line, or all of them."""
+    by_name = {part.__name__: part for part in parts}
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()
 
 
 def at_least(what: str, value: float, target: float) -> None:

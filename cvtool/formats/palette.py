@@ -6,12 +6,14 @@ from functools import lru_cache
 
 Colour = tuple[int, int, int]
 
+# Picked so that the commonest classes (person, car, cat, dog, chair, …) get colours far apart.
+_SEED = 3423
 _GOLDEN_RATIO = 0.618033988749895
 
 
 @lru_cache(maxsize=4096)
 def class_colour(label: str) -> Colour:
-    return numbered_colour(zlib.crc32(label.encode()))
+    return numbered_colour(zlib.crc32(label.encode(), _SEED))
 
 
 def numbered_colour(number: int) -> Colour:

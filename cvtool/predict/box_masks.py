@@ -15,6 +15,8 @@ from cvtool.records import Box, Object
 
 # Each box in the decoder takes about 20 MB.
 _BOXES_AT_ONCE = 8
+# Boxes are often a little tight, which would cut a flat edge into the mask.
+_BOX_MARGIN = 0.03
 
 
 class BoxMasks:
@@ -40,7 +42,13 @@ class BoxMasks:
             together = slice(start, start + _BOXES_AT_ONCE)
             (logits,) = self._decode(prompts[together], *features)
             for found, coarse in zip(objects[together], logits - least_logit, strict=True):
-                found.mask = upsample_in_box(coarse, found.box, frame.size).encode((height, width))
+                found.mask = upsample_in_box(coarse, _widened(found.box), frame.size).encode((height, width))
+
+
+def _widened(box: Box) -> Box:
+    left, top, right, bottom = box
+    across, down = _BOX_MARGIN * (right - left), _BOX_MARGIN * (bottom - top)
+    return left - across, top - down, right + across, bottom + down
 
 
 def upsample_in_box(logits: NDArray[np.float32], box: Box, size: Size) -> Patch:
