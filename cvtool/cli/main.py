@@ -16,13 +16,14 @@ from cvtool.cli.detect import detect
 from cvtool.cli.instances import instances
 from cvtool.cli.messages import WarningHandler, complain
 from cvtool.cli.models import models
+from cvtool.cli.mvextract import mvextract
 from cvtool.cli.redact import redact
 from cvtool.cli.segment import segment
 from cvtool.errors import CvtoolError, UsageError, reason
 
 
 @click.group(
-    commands=[detect, instances, segment, redact, models, completion],
+    commands=[detect, instances, segment, redact, mvextract, models, completion],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="cvtool", message="%(prog)s %(version)s")

@@ -4,6 +4,8 @@ from fractions import Fraction
 
 import av
 
+from cvtool.media.decoding import FrameHeader
+
 _FALLBACK_RATE = 25
 # A higher stated rate is the container's clock resolution, not a frame rate.
 _HIGHEST_RATE = 480
@@ -23,7 +25,7 @@ class Clock:
         self.origin = Fraction(0)
         """The container's time that counts as 0. It moves where timestamps start over."""
 
-    def advance(self, frame: av.VideoFrame) -> tuple[Fraction, Fraction]:
+    def advance(self, frame: FrameHeader) -> tuple[Fraction, Fraction]:
         """The time and duration, in seconds, of the next frame in display order."""
         stamp = frame.dts if self._use_dts else frame.pts
         time = self.end

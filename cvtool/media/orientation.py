@@ -21,10 +21,10 @@ class Orientation:
     flip_y: bool = False
 
     @classmethod
-    def of(cls, frame: av.VideoFrame) -> Self:
+    def of(cls, frame: av.VideoFrame) -> Self | None:
         matrix = frame.side_data.get("DISPLAYMATRIX")
         if matrix is None:
-            return cls()
+            return None
         # The matrix shows the stored point (x, y) at (a·x + c·y, b·x + d·y).
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
         return cls(True, c < 0, b < 0) if abs(b) > abs(a) else cls(False, a < 0, d < 0)

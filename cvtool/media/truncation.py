@@ -1,14 +1,18 @@
-"""FFmpeg ends a cut-off AVI or Matroska file as if it were whole, but their headers state a length."""
+"""FFmpeg ends a cut-off AVI, Matroska or MPEG-TS file as if it were whole, but its length tells."""
 
 import os
 from typing import BinaryIO
 
+_TS_PACKET = 188
+
 
 def is_cut_short(file: BinaryIO) -> bool:
     """Leaves `file` at its start."""
-    header = file.read(128)
+    header = file.read(4 * _TS_PACKET)
     length = file.seek(0, os.SEEK_END)
     file.seek(0)
+    if header[::_TS_PACKET] == b"GGGG":  # every packet starts with this byte
+        return length % _TS_PACKET != 0
     return length < _declared_length(header)
 
 

@@ -12,6 +12,7 @@ from av.container import InputContainer
 
 from cvtool.errors import InputError, reason
 from cvtool.media.clock import Clock
+from cvtool.media.decoding import FrameHeader, Packet, decode
 from cvtool.media.frame import MAX_PIXELS, Frame, Pixels, Size, check_size
 from cvtool.media.orientation import Orientation
 from cvtool.media.truncation import is_cut_short
@@ -30,20 +31,27 @@ class VideoFrame(Frame):
     index: int
     time: float
 
-    def __init__(self, video: "Video", decoded: av.VideoFrame, index: int) -> None:
+    def __init__(self, video: "Video", header: FrameHeader, decoded: av.VideoFrame | None) -> None:
+        """The frame that `video` has just accepted. `decoded` is None if its pixels were not kept."""
         self.video = video
-        self.decoded = decoded
-        self.index = index
-        self.exact_time, self.duration = video.clock.advance(decoded)
+        self.header = header
+        self._decoded = decoded
+        self.index = video.frame_count - 1
+        self.exact_time, self.duration = video.clock.advance(header)
         self.origin: Fraction = video.clock.origin
         self.time = float(self.exact_time)
         self.progress = video.progress(self.time)
-        self.pixel_count = decoded.width * decoded.height
+        self.pixel_count = header.stored_size[0] * header.stored_size[1]
         self.orientation = video.orientation
 
     @property
+    def decoded(self) -> av.VideoFrame:
+        assert self._decoded is not None
+        return self._decoded
+
+    @property
     def size(self) -> Size:
-        return self.orientation.size((self.decoded.width, self.decoded.height))
+        return self.orientation.size(self.header.stored_size)
 
     def pixels(self, size: Size | None = None) -> Pixels:
         width, height = self.orientation.size(size or self.size)
@@ -71,38 +79,49 @@ class Video:
         self.sound_streams = list(self.container.streams.audio) if keep_sound else []
         self.sound: deque[av.Packet] = deque()  # type: ignore[type-arg]
         """Packets of `sound_streams` read so far. Whoever asked to keep them must take them out."""
+        self.frame_count = 0
+        """Frames so far, damaged ones included."""
         self._damage: str | None = None
+        self._first_loss: int | None = None
+        self._recovering = False
 
     def frames(self) -> Iterator[VideoFrame]:
         """Every good frame; then InputError if any were damaged or missing."""
-        index, first_loss, recovering = 0, None, False
-        for decoded in self._decode():
-            if decoded is None or decoded.is_corrupt:
-                # A recording of a live stream may begin between key frames. That is no damage.
-                if index and first_loss is None:
-                    first_loss = index
-                recovering = True
-            if decoded is None:
-                continue
-            # Frames build on those before them, so damage lasts until the next key frame.
-            recovering = recovering and (decoded.is_corrupt or not decoded.key_frame)
-            if not recovering:
-                if index == 0 or (decoded.key_frame and decoded.rotation):
-                    self.orientation = Orientation.of(decoded)
-                yield VideoFrame(self, decoded, index)
-            index += bool(index) or not recovering
-        if index == 0:
+        for decoded in decode(self.decoder, self.packets()):
+            header = None if decoded is None else FrameHeader.of(decoded)
+            if self.accept(header) and header:
+                yield VideoFrame(self, header, decoded)
+        self.check_whole()
+
+    def accept(self, header: FrameHeader | None) -> bool:
+        """Counts the next frame in display order, or None for a loss, and tells whether it is good."""
+        if header is None or header.is_corrupt:
+            # A recording of a live stream may begin between key frames. That is no damage.
+            if self.frame_count and self._first_loss is None:
+                self._first_loss = self.frame_count
+            self._recovering = True
+        elif header.is_key:  # frames build on those before them, so damage lasts until here
+            self._recovering = False
+        if header is not None:
+            self.orientation = header.orientation or self.orientation
+            if self.frame_count or not self._recovering:
+                self.frame_count += 1
+        return not self._recovering
+
+    def check_whole(self) -> None:
+        """After the last frame, raises InputError if any were damaged or missing."""
+        if self.frame_count == 0:
             raise InputError("damaged video: no frame can be decoded")
         if self._damage:
-            raise InputError(f"damaged video: {self._damage} after frame {index - 1}")
-        if first_loss is not None:
-            raise InputError(f"damaged video: frames are lost from frame {first_loss}")
+            raise InputError(f"damaged video: {self._damage} after frame {self.frame_count - 1}")
+        if self._first_loss is not None:
+            raise InputError(f"damaged video: frames are lost from frame {self._first_loss}")
 
     def progress(self, time: float) -> float:
         length = self.container.duration
         return min(1, time * av.time_base / length) if length and length > 0 else 0
 
-    def packets(self) -> Iterator[av.Packet]:  # type: ignore[type-arg]
+    def packets(self) -> Iterator[Packet]:
         """The video stream's packets, up to where the container ends or breaks off."""
         count = 0
         try:
@@ -111,24 +130,12 @@ class Video:
                     self.sound.append(packet)
                 elif packet.size:
                     count += 1
-                    yield packet
+                    yield cast(Packet, packet)
         except (av.FFmpegError, OSError) as error:
             self._damage = f"it cannot be read ({reason(error)})"
         listed = len(self.stream.index_entries) if "mov" in self.container.format.name else 0
         if self._cut_short or count < listed:
             self._damage = "the file is cut short"
-
-    def _decode(self) -> Iterator[av.VideoFrame | None]:
-        """Decoded frames, with None wherever one was lost."""
-        for packet in self.packets():
-            yield from self._decode_packet(packet)
-        yield from self._decode_packet(None)
-
-    def _decode_packet(self, packet: av.Packet | None) -> list[av.VideoFrame] | list[None]:  # type: ignore[type-arg]
-        try:
-            return self.decoder.decode(packet)
-        except av.FFmpegError:
-            return [None]
 
 
 def _open_container(file: BinaryIO) -> InputContainer:

@@ -1,0 +1,45 @@
+"""Turns videos into the jobs that the motion formats write."""
+
+import logging
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+
+from cvtool.batch.pipeline import Job
+from cvtool.batch.segments import extract_in_order
+from cvtool.errors import InputError
+from cvtool.formats.writer import Result
+from cvtool.media.sampling import Sampling
+from cvtool.media.source import Source
+from cvtool.motion.extraction import MotionFrame, Request
+from cvtool.motion.records import frame_record
+from cvtool.records import Record
+
+_log = logging.getLogger(__name__)
+
+
+def motion_jobs(
+    sources: Iterable[Source], request: Request, sampling: Sampling, workers: int
+) -> Generator[Job]:
+    with closing(extract_in_order(sources, request, workers)) as videos:
+        for source, frames in videos:
+            yield source, _results(source, frames, sampling)
+
+
+def _results(source: Source, frames: Iterator[MotionFrame], sampling: Sampling) -> Iterator[Result]:
+    try:
+        for frame in sampling.select(_warn_if_all_intra(source, frames)):
+            assert isinstance(frame, MotionFrame)
+            yield Result(frame_record(source.path, frame), frame)
+    except InputError as error:
+        yield Result(Record.about(source.path, error=str(error)))
+
+
+def _warn_if_all_intra(source: Source, frames: Iterator[MotionFrame]) -> Iterator[MotionFrame]:
+    """Such a video would otherwise pass for one in which nothing moves."""
+    count, is_predicted = 0, False
+    for frame in frames:
+        count += 1
+        is_predicted = is_predicted or frame.motion.type != "I"
+        yield frame
+    if count > 1 and not is_predicted:
+        _log.warning("%s: has only key frames, which hold no vectors; add --reencode", source.path)

@@ -1,0 +1,49 @@
+"""One JSON line per stretch of movement, and one for an input that failed."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from cvtool.errors import InputError
+from cvtool.formats.motion.writer import MotionWriter, field_of
+from cvtool.formats.writer import Result
+from cvtool.media.source import Source
+from cvtool.motion.events import Event, EventFinder
+from cvtool.motion.extraction import MotionFrame, Request
+from cvtool.motion.field import MACROBLOCK
+from cvtool.motion.grid import Grid
+from cvtool.motion.records import EventRecord
+from cvtool.records import PathRecord, Record
+
+
+class EventsWriter(MotionWriter):
+    request = Request(block=MACROBLOCK)
+
+    def write(self, source: Source, results: Iterator[Result]) -> None:
+        finder = failure = None
+        for result in results:
+            frame = result.frame
+            if isinstance(frame, MotionFrame):
+                finder = finder or self._finder(source, frame)
+                self._send_event(source, finder.add(frame.time, field_of(frame, finder.grid)))
+            else:
+                failure = result.record
+        if finder:
+            self._send_event(source, finder.finish())
+        if failure:
+            self._send(failure)
+
+    def _finder(self, source: Source, first: MotionFrame) -> EventFinder:
+        try:
+            return EventFinder(Grid(first.size, MACROBLOCK), self.settings.rules)
+        except InputError as error:
+            self._send(Record.about(source.path, error=str(error)))
+            raise
+
+    def _send_event(self, source: Source, event: Event | None) -> None:
+        if event:
+            times = {name: round(getattr(event, name), 6) for name in ("start", "end", "peak_time")}
+            self._send(EventRecord.about(source.path, **times, peak=round(event.peak, 2), box=event.box))
+
+    def _send(self, record: PathRecord) -> None:
+        self.output.send(msgspec.json.encode(record) + b"\n")

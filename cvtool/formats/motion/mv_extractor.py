@@ -1,0 +1,77 @@
+"""The folder that mv-extractor's `extract_mvs` writes: an array per frame, and a list of frame types."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path, PurePath
+
+import numpy as np
+
+from cvtool.errors import CvtoolError
+from cvtool.formats.motion.archive import npy_header
+from cvtool.formats.motion.writer import MotionWriter, good_frames, vectors_of
+from cvtool.formats.writer import Result
+from cvtool.media.source import Source
+from cvtool.motion.extraction import MotionFrame, Request
+
+_TYPES = "frame_types.txt"
+_VECTORS = "motion_vectors"
+
+
+class MvExtractorWriter(MotionWriter):
+    """A single video fills the output folder itself; each of several gets a folder of its own."""
+
+    request = Request(vectors=True)
+
+    def check(self, sources: Iterable[Source]) -> None:
+        for source in sources:
+            for name in (source.name.with_suffix(""), source.name):
+                self._check_free(PurePath() if self.settings.is_single_video else name)
+
+    def write(self, source: Source, results: Iterator[Result]) -> None:
+        frames = good_frames(results)
+        first = next(frames, None)
+        if first is None:
+            return
+        name = PurePath() if self.settings.is_single_video else self.output.claim(source.name, "")
+        folder = self._check_free(name)
+        partial = folder / f".cvtool-{secrets.token_hex(8)}.part"
+        try:
+            # The list of types appears last, so a folder that has one is complete.
+            with self.output.create(name / _TYPES) as types:
+                partial.mkdir()
+                for number, frame in enumerate(chain([first], frames)):
+                    _save(os.path.join(partial, f"mvs-{number}.npy"), frame)
+                    types.write(f"{frame.motion.type}\n".encode())
+                types.flush()
+                _clear(folder)
+                partial.replace(folder / _VECTORS)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+    def _check_free(self, name: PurePath) -> Path:
+        assert self.output.folder
+        folder = self.output.folder / name
+        present = list((folder / _VECTORS).iterdir()) if (folder / _VECTORS).exists() else []
+        if stranger := next((path for path in present if not path.match("mvs-*.npy")), None):
+            raise CvtoolError(f"{stranger} is in the way and is never replaced; choose another output")
+        if (present or (folder / _TYPES).exists()) and not self.settings.overwrite:
+            raise CvtoolError(f"{folder} already holds motion vectors; add --overwrite to replace them")
+        return folder
+
+
+def _clear(folder: Path) -> None:
+    """Removes an earlier result, which may have had more frames."""
+    (folder / _TYPES).unlink(missing_ok=True)
+    for path in (folder / _VECTORS).glob("mvs-*.npy"):
+        path.unlink()
+
+
+def _save(path: str, frame: MotionFrame) -> None:
+    """What `np.save` does, with fewer system calls."""
+    rows = np.ascontiguousarray(vectors_of(frame).rows, "<i4")
+    with open(path, "wb") as file:
+        file.write(npy_header(rows.dtype, rows.shape))
+        file.write(rows.data)

@@ -1,0 +1,83 @@
+"""One NumPy archive per video: of its vectors, or of its motion on a grid."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from cvtool.formats.motion.archive import Archive
+from cvtool.formats.motion.writer import MotionWriter, field_of, good_frames, vectors_of
+from cvtool.formats.writer import Result
+from cvtool.media.source import Source
+from cvtool.motion.extraction import MotionFrame, Request
+from cvtool.motion.grid import Accumulator, Grid, block_for
+from cvtool.motion.vectors import COLUMNS
+
+
+class ArchiveWriter(MotionWriter):
+    @abstractmethod
+    def fill(self, archive: Archive, first: MotionFrame, frames: Iterator[MotionFrame]) -> None:
+        """`frames` starts with `first`."""
+
+    def write(self, source: Source, results: Iterator[Result]) -> None:
+        frames = good_frames(results)
+        first = next(frames, None)
+        if first is None:
+            return
+        with self.output.create_for(source, ".npz") as file, Archive(file, self._spool_folder()) as archive:
+            archive.value("origin", first.motion.origin)
+            archive.value("width", first.size[0])
+            archive.value("height", first.size[1])
+            self.fill(archive, first, _listed(archive, chain([first], frames)))
+            archive.finish()
+
+    def _spool_folder(self) -> Path | None:
+        """Beside the output if that is on a disk: the system's temporary folder is often memory."""
+        file = self.output.file
+        if file is None or (file.exists() and not file.is_file()):
+            return self.output.folder
+        return file.resolve().parent
+
+
+def _listed(archive: Archive, frames: Iterator[MotionFrame]) -> Iterator[MotionFrame]:
+    indices, times = archive.array("frames", np.int64), archive.array("times", np.float64)
+    types = archive.array("types", "U1")
+    for frame in frames:
+        indices.append(frame.index)
+        times.append(frame.time)
+        types.append(frame.motion.type)
+        yield frame
+
+
+class VectorsWriter(ArchiveWriter):
+    request = Request(vectors=True)
+
+    def fill(self, archive: Archive, first: MotionFrame, frames: Iterator[MotionFrame]) -> None:
+        vectors = archive.array("vectors", np.int16, (len(COLUMNS),))
+        offsets = archive.array("offsets", np.int64)
+        offsets.append(0)
+        for frame in frames:
+            vectors.extend(vectors_of(frame).rows)
+            offsets.append(vectors.length)
+
+
+class GridWriter(ArchiveWriter):
+    @property
+    def request(self) -> Request:
+        return Request(block=block_for(self.settings.cell))
+
+    def fill(self, archive: Archive, first: MotionFrame, frames: Iterator[MotionFrame]) -> None:
+        grid, accumulate = Grid(first.size, self.settings.cell), self.settings.accumulate
+        archive.value("cell", grid.cell)
+        archive.value("unit", "pixels since the last key frame" if accumulate else "pixels per frame")
+        motion = archive.array("motion", np.float32, (*grid.shape, 2))
+        valid = archive.array("valid", bool, grid.shape)
+        accumulator = Accumulator()
+        for frame in frames:
+            field = field_of(frame, grid)
+            if accumulate:
+                field = accumulator.add(field, is_key=frame.motion.type == "I")
+            motion.append(field.motion)
+            valid.append(field.valid)

@@ -1,0 +1,52 @@
+"""What every motion format implements."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from cvtool.formats.output import Output
+from cvtool.formats.writer import Result, Writer
+from cvtool.media.source import Source
+from cvtool.motion.events import EventRules
+from cvtool.motion.extraction import MotionFrame, Request
+from cvtool.motion.field import Field
+from cvtool.motion.grid import Grid
+from cvtool.motion.vectors import Vectors
+
+
+@dataclass(frozen=True)
+class Settings:
+    cell: int
+    accumulate: bool
+    style: str
+    rules: EventRules
+    is_single_video: bool
+    overwrite: bool
+
+
+class MotionWriter(Writer):
+    def __init__(self, output: Output, settings: Settings) -> None:
+        super().__init__(output, classes={})
+        self.settings = settings
+
+    @property
+    @abstractmethod
+    def request(self) -> Request:
+        """What this format needs to know about each frame."""
+
+    def check(self, sources: Iterable[Source]) -> None:
+        """Refuses, before any work, to replace results whose names `Output.check` cannot foresee."""
+
+
+def good_frames(results: Iterator[Result]) -> Iterator[MotionFrame]:
+    return (result.frame for result in results if isinstance(result.frame, MotionFrame))
+
+
+def vectors_of(frame: MotionFrame) -> Vectors:
+    assert frame.motion.vectors
+    return frame.motion.vectors
+
+
+def field_of(frame: MotionFrame, grid: Grid) -> Field:
+    assert frame.motion.field
+    return grid.resample(frame.motion.field, frame.size, frame.orientation)
