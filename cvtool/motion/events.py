@@ -47,7 +47,7 @@ class EventFinder:
         self._watched = self._cells_in(self._bounds)
         self._recent: deque[tuple[float, Flags]] = deque(maxlen=_MEMORY)
         self._event: Event | None = None
-        self._time = self._stillness = 0.0
+        self._time = self._stillness = self._speed = 0.0
 
     def add(self, time: float, field: Field) -> Event | None:
         since, self._time = self._time, time
@@ -58,7 +58,10 @@ class EventFinder:
         confirmed, start = self._confirm(moving, since)
         self._recent.append((since, moving))
         if confirmed.any():
-            self._extend(start, time, _peak(speeds[confirmed]), self._box(confirmed))
+            # A speed counts once it has held for two frames: a single one may be a false match.
+            earlier_speed, self._speed = self._speed, _top_speed(speeds[confirmed])
+            peak = min(self._speed, earlier_speed) if self._event else float(speeds[confirmed].min())
+            self._extend(start, time, peak, self._box(confirmed))
             return None
         self._stillness += time - since
         return self.finish() if self._stillness > self._rules.max_gap else None
@@ -101,7 +104,7 @@ class EventFinder:
         return inside
 
 
-def _peak(speeds: np.ndarray) -> float:
+def _top_speed(speeds: np.ndarray) -> float:
     """The speed of the fastest tenth of the cells: the very fastest is too often a false match."""
     return float(np.sort(speeds)[int(0.9 * (len(speeds) - 1))])
 

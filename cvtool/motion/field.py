@@ -5,6 +5,8 @@ divided by every likely distance, and the pixels of the two frames pick among th
 correct for a change of speed within that distance.
 """
 
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Self
@@ -12,15 +14,21 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from cvtool.motion.change import FRAMES_APART, changed_blocks
 from cvtool.motion.luma import Luma
-from cvtool.motion.matching import Floats, Patches, Search
+from cvtool.motion.matching import Floats, Indices, Patches, Search
 from cvtool.motion.vectors import DST_X, DST_Y, SOURCE, H, Vectors, W
 
 Flags = NDArray[np.bool_]
 
 MACROBLOCK = 16
 _USUAL_DISTANCES = (1, 2, 3, 4)
-_NEIGHBOURS = ((0, 1), (2, 1), (1, 0), (1, 2))
+_SIDES = ((-1, 0), (1, 0), (0, -1), (0, 1))
+_SQUARE = tuple(product((-1, 0, 1), (-1, 0, 1)))
+# With this share of blocks moving, the camera may be: a zero may then be only a flat block's laziness.
+_PANNING_SHARE = 0.3
+_LEAST_COMPANY = 3
+_SHARP_SLOPE = 2.5
 
 
 @dataclass(slots=True)
@@ -46,32 +54,47 @@ class FieldEstimator:
         self._block = block
         self._shape = (-(-first.shape[0] // block), -(-first.shape[1] // block))
         self._spans_one_frame = spans_one_frame
-        self._patches: Patches | None = None
+        self._pictures: deque[Patches] = deque(maxlen=FRAMES_APART + 1)
         self._latest = np.zeros((*self._shape, 2), np.float32)
         self._since_anchor = 0
 
     def estimate(self, picture: Luma, vectors: Vectors) -> Field:
-        previous, self._patches = self._patches, Patches(picture, self._block)
+        self._pictures.append(Patches(picture, self._block))
         distances = {1} if self._spans_one_frame else {*_USUAL_DISTANCES, self._since_anchor + 1}
         self._since_anchor = self._since_anchor + 1 if vectors.type == "B" else 0
         field = Field.unknown(self._shape)
-        if previous is None or vectors.type == "I":
+        if len(self._pictures) == 1 or vectors.type == "I":
             return field
         if vectors.is_informative:
             field.valid, coded = self._paint(vectors)
             # Zero is zero at any distance, which spares most of a still scene the search.
             searched = np.logical_or.reduce([axis != 0 for shifts in coded for axis in shifts.T]).T
+            if searched.mean() > _PANNING_SHARE:
+                searched = field.valid.copy()
             guesses = [shifts[searched] / n for shifts in coded if shifts.any() for n in sorted(distances)]
         else:  # the frame is predicted, but FFmpeg does not tell how
             searched, guesses = np.ones(self._shape, bool), []
         if searched.any():
-            search = Search(previous, self._patches, np.argwhere(searched)[:, ::-1] * self._block)
-            for guess in (self._latest[searched], *guesses):
-                search.consider(guess)
-            _agree_with_neighbours(search, searched)
-            field.motion[searched], field.valid[searched], field.moving[searched] = _settle(search)
+            self._search(field, searched, [self._latest[searched], *guesses])
+        if field.moving.any():
+            field.moving &= changed_blocks(self._pictures[0].picture, picture, self._block)
         np.copyto(self._latest, field.motion, where=field.valid[..., None])
         return field
+
+    def _search(self, field: Field, searched: Flags, guesses: list[Floats]) -> None:
+        search = Search(self._pictures[-2], self._pictures[-1], np.argwhere(searched)[:, ::-1] * self._block)
+        for guess in guesses:
+            search.consider(guess)
+        search.descend()
+        for neighbour in _neighbours(search, searched, _SIDES):
+            search.consider(neighbour)
+        # Where the pixels cannot decide, in flat areas and along straight edges, the surroundings do.
+        search.prefer(np.sort(_neighbours(search, searched, _SQUARE), axis=0)[len(_SQUARE) // 2])
+        is_whole = searched.mean() > _PANNING_SHARE
+        search.prefer(np.broadcast_to(search.commonest_clear_shift() * is_whole, search.shifts.shape))
+        same = np.equal(_neighbours(search, searched, _SQUARE), search.shifts)
+        is_lone = (same[..., 0] & same[..., 1]).sum(0) < _LEAST_COMPANY
+        field.motion[searched], field.valid[searched], field.moving[searched] = _settle(search, is_lone)
 
     def _paint(self, vectors: Vectors) -> tuple[Flags, Floats]:
         """Which blocks have a vector, and (2, rows, columns, 2): those to earlier and to later frames."""
@@ -90,32 +113,28 @@ class FieldEstimator:
         return covered, coded
 
 
-def _agree_with_neighbours(search: Search, searched: Flags) -> None:
-    """Spreads good matches, then lets the neighbourhood decide where the pixels cannot."""
+def _neighbours(search: Search, searched: Flags, offsets: Sequence[tuple[int, int]]) -> list[Indices]:
+    """For each offset, the shift that each searched block has there."""
+    shifts = np.zeros((*searched.shape, 2), np.intp)
+    shifts[searched] = search.shifts
     rows, columns = searched.shape
-
-    def around(offsets: tuple[tuple[int, int], ...]) -> list[Floats]:
-        shifts = np.zeros((rows, columns, 2), np.float32)
-        shifts[searched] = search.shifts
-        padded = np.pad(shifts, ((1, 1), (1, 1), (0, 0)), "reflect").reshape(-1, 2)
-        y, x = np.nonzero(searched)
-        return [padded.take((y + down) * (columns + 2) + x + right, 0) for down, right in offsets]
-
-    for neighbour in around(_NEIGHBOURS):
-        search.consider(neighbour)
-    median = np.sort(around(tuple(product(range(3), range(3)))), axis=0)[4]
-    search.consider(median, ratio=1.15, slack=0.25)
+    y, x = np.nonzero(searched)
+    ys = {step: np.minimum(np.abs(y + step), rows - 1) * columns for step in (-1, 0, 1)}
+    xs = {step: np.minimum(np.abs(x + step), columns - 1) for step in (-1, 0, 1)}
+    return [shifts.reshape(-1, 2).take(ys[down] + xs[right], 0) for down, right in offsets]
 
 
-def _settle(search: Search) -> tuple[Floats, Flags, Flags]:
+def _settle(search: Search, is_lone: Flags) -> tuple[Floats, Flags, Flags]:
     """Each block's motion to a quarter of a pixel, whether it is valid, and whether it is moving."""
-    around = search.descend()
+    around = search.costs_around()
     before, after = around[0::2], around[1::2]
     # Costs rise in a V on either side of the true shift; its tip lies between whole pixels.
     slope = np.maximum(np.maximum(before, after) - search.costs, 0) + 0.25
     fractions = np.clip((before - after) / (2 * slope), -0.5, 0.5)
     motion = np.rint(4 * (search.shifts + fractions.T)).astype(np.float32) / 4
-    valid = search.costs < 0.9 * search.contrasts() + 4
+    valid = search.costs < 0.9 * search.contrasts + 4
+    # A block that its neighbours do not back needs detail that pins it down along both axes.
+    valid &= ~is_lone | (slope.min(0) > _SHARP_SLOPE)
     motion[~valid] = 0
     tip = np.maximum(search.costs - (np.abs(fractions) * slope).max(0), 0)
     return motion, valid, valid & (search.still_costs > 1.5 * tip + 1)

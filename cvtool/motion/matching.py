@@ -1,7 +1,8 @@
 """Tries candidate shifts for many blocks at once, and keeps the one that the pixels bear out."""
 
+from functools import cached_property
+
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from cvtool.motion.luma import Luma
@@ -12,21 +13,31 @@ Indices = NDArray[np.intp]
 _MARGIN = 32
 _STEPS = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)])
 _MOST_STEPS = 6
+_LEAST_GAIN = 0.1
 _SAMPLED_ROWS = 8
+_FULL_VOTE = 10
 
 
 class Patches:
     """Every block-sized patch of a picture, including those that hang over its edge."""
 
     def __init__(self, picture: Luma, block: int) -> None:
-        windows = sliding_window_view(np.pad(picture, _MARGIN, "edge"), (block, block))
-        self._windows = windows[:, :, :: block // _SAMPLED_ROWS]
-        self._last = np.array(windows.shape[1::-1]) - 1
+        self.picture = picture
+        self._block = block
 
     def at(self, corners: Indices) -> NDArray[np.uint8]:
         """(N, samples) for (N, 2) top left corners, as x and y."""
-        x, y = np.minimum(np.maximum(corners + _MARGIN, 0), self._last).T
-        return self._windows[y, x].reshape(len(corners), self._windows[0, 0].size)
+        runs, starts, width, last = self._runs
+        x, y = np.minimum(np.maximum(corners + _MARGIN, 0), last).T
+        return runs[(y * width + x)[:, None] + starts].view(np.uint8)
+
+    @cached_property
+    def _runs(self) -> tuple[NDArray[np.void], Indices, int, Indices]:
+        """A block's width of pixels from each position, as one element, which NumPy copies fastest."""
+        padded, block = np.pad(self.picture, _MARGIN, "edge"), self._block
+        runs = np.ndarray(padded.size - block + 1, f"V{block}", padded, strides=(1,))
+        row_starts = np.arange(0, block, block // _SAMPLED_ROWS) * padded.shape[1]
+        return runs, row_starts, padded.shape[1], np.array(padded.shape[::-1]) - block
 
 
 class Search:
@@ -39,49 +50,68 @@ class Search:
         self._previous = previous
         self._corners = corners
         self._blocks = current.at(corners)
-        self._all = np.arange(len(corners))
+        self._around = np.empty((len(_STEPS), len(corners)), np.float32)
+        self._has_moved = np.ones(len(corners), bool)
         self.shifts: Indices = np.zeros_like(corners)
-        self.still_costs = self._costs(self._all, self.shifts)
+        self.still_costs = self._costs(np.arange(len(corners)), self.shifts)
         self.costs = self.still_costs.copy()
-
-    def consider(self, candidates: Floats, ratio: float = 1, slack: float = 0) -> None:
-        """Takes each of the (N, 2) candidates that costs less than `ratio` × the best + `slack`.
-
-        Zero stands for no candidate, unless there is slack.
-        """
-        shifts = np.rint(candidates).astype(np.intp)
-        is_new = _nonzero(shifts - self.shifts)
-        which = np.flatnonzero(is_new if slack else is_new & _nonzero(shifts))
-        costs = self._costs(which, shifts[which])
-        better = costs < ratio * self.costs[which] + slack
-        taken = which[better]
-        self.shifts[taken], self.costs[taken] = shifts[taken], costs[better]
-
-    def descend(self) -> Floats:
-        """Walks each shift to the nearest minimum. Returns the (4, N) costs one step from there."""
-        around = np.empty((len(_STEPS), len(self._all)), np.float32)
-        which = self._all
-        for remaining in reversed(range(_MOST_STEPS)):
-            shifts = self.shifts[which]
-            around[:, which] = costs = np.stack([self._costs(which, shifts + step) for step in _STEPS])
-            lowest = costs.min(0)
-            # A gain that noise could explain is not worth a step.
-            better = lowest < 0.95 * self.costs[which] - 0.05
-            which = which[better]
-            if not remaining or not len(which):
-                break
-            self.shifts[which] += _STEPS[costs.argmin(0)[better]]
-            self.costs[which] = lowest[better]
-        return around
-
-    def contrasts(self) -> Floats:
-        """What each block would cost against a flat patch."""
         means = _mean(self._blocks).round().astype(np.uint8)
-        return _mean_difference(self._blocks, means[:, None])
+        self.contrasts = _mean_difference(self._blocks, means[:, None])
+        """What each block would cost against a flat patch."""
+
+    def consider(self, candidates: Floats | Indices) -> None:
+        """Takes each of the (N, 2) candidates that is better than the best."""
+        shifts = np.rint(candidates).astype(np.intp)
+        self._take_cheaper(shifts, _nonzero(shifts - self.shifts) & _nonzero(shifts), self.costs)
+
+    def prefer(self, shifts: Indices) -> None:
+        """Takes each of the (N, 2) shifts that is not clearly worse than the best."""
+        self._take_cheaper(shifts, _nonzero(shifts - self.shifts), _clearly_above(self.costs))
+
+    def commonest_clear_shift(self) -> Indices:
+        """The shift that most of the picture's detail votes for."""
+        _, votes = np.unique(self.shifts[:, 0] + (self.shifts[:, 1] << 20), return_inverse=True)
+        winner = np.bincount(votes, (self.contrasts - self.costs).clip(0, _FULL_VOTE)).argmax()
+        shift: Indices = self.shifts[(votes == winner).argmax()]
+        return shift
+
+    def descend(self) -> None:
+        """Walks each shift to the nearest minimum."""
+        for _ in range(_MOST_STEPS):
+            around = self.costs_around()
+            lowest = around.min(0)
+            which = np.flatnonzero(lowest < self.costs - _LEAST_GAIN)
+            if not len(which):
+                break
+            self._move(which, self.shifts[which] + _STEPS[around[:, which].argmin(0)], lowest[which])
+
+    def costs_around(self) -> Floats:
+        """(4, N): the costs one pixel left, right, up and down from each shift."""
+        which = np.flatnonzero(self._has_moved)
+        if len(which):
+            shifts = self.shifts.take(which, 0)
+            self._around[:, which] = [self._costs(which, shifts + step) for step in _STEPS]
+            self._has_moved[:] = False
+        return self._around
+
+    def _move(self, which: Indices, shifts: Indices, costs: Floats) -> None:
+        self.shifts[which], self.costs[which], self._has_moved[which] = shifts, costs, True
+
+    def _take_cheaper(self, shifts: Indices, tried: NDArray[np.bool_], limits: Floats) -> None:
+        which = np.flatnonzero(tried)
+        if len(which):
+            costs = self._costs(which, shifts.take(which, 0))
+            cheaper = costs < limits[which]
+            self._move(which[cheaper], shifts[which[cheaper]], costs[cheaper])
 
     def _costs(self, which: Indices, shifts: Indices) -> Floats:
-        blocks = self._blocks if len(which) == len(self._all) else self._blocks.take(which, 0)
+        blocks = self._blocks if len(which) == len(self._blocks) else self._blocks.take(which, 0)
         return _mean_difference(blocks, self._previous.at(self._corners.take(which, 0) - shifts))
+
+
+def _clearly_above(costs: Floats) -> Floats:
+    """Smaller differences between costs are down to noise and quantisation."""
+    return 1.3 * costs + 1.5
 
 
 def _nonzero(shifts: Indices) -> NDArray[np.bool_]:

@@ -30,8 +30,9 @@ def draw_arrows(picture: Pixels, field: Field, cell: int) -> Pixels:
     strokes = [(tips, tails - tips), *((tips, barbs * np.exp(turn * 1j)) for turn in (2.6, -2.6))]
     points = np.concatenate([_points_along(start, span) for start, span in strokes], axis=1)
     height, width = picture.shape[:2]
-    # A dark shadow keeps the arrows visible on any background.
-    for offset, colours in ((1 + 1j, np.zeros(3)), (0, _direction_colours(np.angle(steps))[:, None])):
+    # Light colours with a dark shadow show on any background.
+    light = 255 - (255 - _direction_colours(np.angle(steps))[:, None]) * 0.65
+    for offset, colours in ((1 + 1j, np.zeros(3)), (0, light)):
         x, y = (points + offset).real.clip(0, width - 1), (points + offset).imag.clip(0, height - 1)
         picture[y.astype(np.intp), x.astype(np.intp)] = colours
     return picture

@@ -1,0 +1,38 @@
+"""Where a picture has changed by more than noise.
+
+Vectors alone cannot tell: in a flat, noisy area an encoder copies from wherever the noise happens to
+fit, and the decoded noise then really does move. But noise averages out over a few pixels, and does
+not build up over a few frames as movement does.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from cvtool.motion.luma import Luma
+
+FRAMES_APART = 3
+_AVERAGED = 4
+# In levels of brightness, out of 255.
+_LEAST_CHANGE = 3.5
+_MOST_NOISE = 4
+# Coarse quantisation makes edges flicker in proportion to their contrast.
+_FLICKER = 0.1
+
+
+def changed_blocks(earlier: Luma, picture: Luma, block: int) -> NDArray[np.bool_]:
+    before, after = (Image.fromarray(luma).reduce(_AVERAGED) for luma in (earlier, picture))
+    levels = np.asarray(after, np.float32)
+    side = block // _AVERAGED
+    # A change that a whole block shares is one of light or exposure.
+    change = _block_deviations(levels - np.asarray(before), side)
+    noise = min(np.sort(change, axis=None)[change.size // 2], _MOST_NOISE)
+    return np.greater(change, _LEAST_CHANGE + 2 * noise + _FLICKER * _block_deviations(levels, side))
+
+
+def _block_deviations(values: NDArray[np.float32], side: int) -> NDArray[np.float32]:
+    return np.sqrt((_block_means(values * values, side) - _block_means(values, side) ** 2).clip(min=0))
+
+
+def _block_means(values: NDArray[np.float32], side: int) -> NDArray[np.float32]:
+    return np.asarray(Image.fromarray(values).reduce(side))
