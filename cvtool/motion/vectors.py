@@ -38,7 +38,7 @@ class Vectors:
         rows = np.empty((0, len(COLUMNS)), np.int16)
         if isinstance(exported, MotionVectors):
             fields = exported.to_ndarray()
-            rows = np.empty((len(fields), len(COLUMNS)), np.int16, order="F")
+            rows = np.empty((len(fields), len(COLUMNS)), np.int16)
             for column, name in enumerate(COLUMNS):
                 rows[:, column] = fields[name]
         type = _FRAME_TYPES.get(frame.pict_type, "I")
