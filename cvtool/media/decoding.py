@@ -1,16 +1,20 @@
 """Packets to frames, and what is known about a frame apart from its pixels."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import Self, TypeAlias
 
 import av
+from av.video.frame import PictureType
 
 from cvtool.media.frame import Size
 from cvtool.media.orientation import Orientation
 
 Packet: TypeAlias = "av.Packet[av.VideoStream]"
+
+_MOST_HELD = 4
 
 
 @dataclass(slots=True)
@@ -39,21 +43,55 @@ class FrameHeader:
 
 
 def decode(decoder: av.VideoCodecContext, packets: Iterable[Packet]) -> Iterator[av.VideoFrame | None]:
-    """Frames in display order, with None wherever what follows may build on a frame that was lost."""
-    key_is_pending = lost_since_key = False
-    for packet in chain(packets, [None]):
-        try:
-            frames = decoder.decode(packet)
-        except av.FFmpegError:
-            lost_since_key = key_is_pending
+    """Frames in display order, with None wherever what follows may build on something that was lost."""
+    # A B-frame builds on the frame after it, so it is not known to be good until that one is out.
+    held: deque[av.VideoFrame] = deque()
+    for frame in _decode_from_key_frame(decoder, packets):
+        if frame is None or frame.is_corrupt:
             yield None
-            continue
+        if frame is not None:
+            held.append(frame)
+            waits = frame.pict_type == PictureType.B and decoder.has_b_frames
+            while len(held) > (_MOST_HELD if waits else 0):
+                yield held.popleft()
+    yield from held
+
+
+def _decode_from_key_frame(
+    decoder: av.VideoCodecContext, packets: Iterable[Packet]
+) -> Iterator[av.VideoFrame | None]:
+    has_started = key_is_pending = lost_since_key = False
+    for number, packet in enumerate(chain(packets, [None])):
         if packet is not None and packet.is_keyframe:
+            has_started = has_started or number == 0
             key_is_pending, lost_since_key = True, False
+        try:
+            frames, is_lost = decoder.decode(packet), packet is not None and packet.is_corrupt
+        except av.FFmpegError:
+            frames, is_lost = [], True
+        lost_since_key = lost_since_key or (is_lost and key_is_pending)
+        if is_lost:
+            yield None
         for frame in frames:
-            yield frame
+            # Some decoders paint the start of a recording that began between key frames on grey.
+            has_started = has_started or frame.key_frame or frame.pict_type == PictureType.I
+            if has_started:
+                yield frame
             if frame.key_frame:
                 # Reordering lets a key frame out after later packets went in: it does not mend those.
                 if lost_since_key:
                     yield None
                 key_is_pending = lost_since_key = False
+
+
+def without_harmless_breaks(packets: Iterator[Packet]) -> Iterator[Packet]:
+    """A demuxer marks a packet near a break in the stream as corrupt, even where two recordings join.
+
+    The mark is taken off if a key frame, or the end, is at hand: then nothing builds on the break.
+    """
+    for packet in packets:
+        near = [packet, *islice(packets, 2)] if packet.is_corrupt else [packet]
+        if packet.is_corrupt and (len(near) < 3 or any(other.is_keyframe for other in near)):
+            for other in near:
+                other.is_corrupt = False
+        yield from near

@@ -12,7 +12,7 @@ from av.container import InputContainer
 
 from cvtool.errors import InputError, reason
 from cvtool.media.clock import Clock
-from cvtool.media.decoding import FrameHeader, Packet, decode
+from cvtool.media.decoding import FrameHeader, Packet, decode, without_harmless_breaks
 from cvtool.media.frame import MAX_PIXELS, Frame, Pixels, Size, check_size
 from cvtool.media.orientation import Orientation
 from cvtool.media.truncation import is_cut_short
@@ -71,7 +71,9 @@ class Video:
         self.decoder = self.stream.codec_context
         check_size(self.decoder.width, self.decoder.height)
         self.decoder.options = {"max_pixels": str(MAX_PIXELS)}
-        self.decoder.thread_count = threads
+        # With threads, H.264's decoder lets a reordered frame out before it has found the damage in it.
+        hides_damage = self.decoder.name == "h264" and (self.decoder.has_b_frames or not file.seekable())
+        self.decoder.thread_count = 1 if hides_damage else threads
         # Frame threads hold frames back until more arrive, which would delay a live stream.
         self.decoder.thread_type = "AUTO" if file.seekable() else "SLICE"
         self.clock = Clock(self.stream)
@@ -123,6 +125,9 @@ class Video:
 
     def packets(self) -> Iterator[Packet]:
         """The video stream's packets, up to where the container ends or breaks off."""
+        return without_harmless_breaks(self._demux())
+
+    def _demux(self) -> Iterator[Packet]:
         count = 0
         try:
             for packet in self.container.demux(self.stream, *self.sound_streams):
