@@ -31,7 +31,9 @@ def changed_blocks(earlier: Luma, picture: Luma, block: int) -> NDArray[np.bool_
 
 
 def _block_deviations(values: NDArray[np.float32], side: int) -> NDArray[np.float32]:
-    return np.sqrt((_block_means(values * values, side) - _block_means(values, side) ** 2).clip(min=0))
+    variances = _block_means(values * values, side) - _block_means(values, side) ** 2
+    deviations: NDArray[np.float32] = np.sqrt(variances.clip(min=0))
+    return deviations
 
 
 def _block_means(values: NDArray[np.float32], side: int) -> NDArray[np.float32]:

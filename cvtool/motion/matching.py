@@ -29,7 +29,8 @@ class Patches:
         """(N, samples) for (N, 2) top left corners, as x and y."""
         runs, starts, width, last = self._runs
         x, y = np.minimum(np.maximum(corners + _MARGIN, 0), last).T
-        return runs[(y * width + x)[:, None] + starts].view(np.uint8)
+        patches: NDArray[np.uint8] = runs[(y * width + x)[:, None] + starts].view(np.uint8)
+        return patches
 
     @cached_property
     def _runs(self) -> tuple[NDArray[np.void], Indices, int, Indices]:
@@ -115,7 +116,7 @@ def _clearly_above(costs: Floats) -> Floats:
 
 
 def _nonzero(shifts: Indices) -> NDArray[np.bool_]:
-    return np.not_equal(shifts[:, 0] | shifts[:, 1], 0)
+    return (shifts[:, 0] | shifts[:, 1]).astype(bool)
 
 
 def _mean_difference(a: NDArray[np.uint8], b: NDArray[np.uint8]) -> Floats:

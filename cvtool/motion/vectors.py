@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 COLUMNS = tuple("source w h src_x src_y dst_x dst_y motion_x motion_y motion_scale".split())
 SOURCE, W, H, _, _, DST_X, DST_Y, MOTION_X, MOTION_Y, MOTION_SCALE = range(len(COLUMNS))
+_ROW = np.dtype([(name, np.int16) for name in COLUMNS])  # FFmpeg works out every column in 16 bits
 
 EXPORTING_CODECS = frozenset({"h263", "h263p", "h264", "mpeg1video", "mpeg2video", "mpeg4"})
 """Any other decoder accepts the request for vectors, and silently gives none."""
@@ -37,10 +38,8 @@ class Vectors:
         exported = frame.side_data.get("MOTION_VECTORS")
         rows = np.empty((0, len(COLUMNS)), np.int16)
         if isinstance(exported, MotionVectors):
-            fields = exported.to_ndarray()
-            rows = np.empty((len(fields), len(COLUMNS)), np.int16)
-            for column, name in enumerate(COLUMNS):
-                rows[:, column] = fields[name]
+            # One copy rather than one per column: each would hand the interpreter to another thread.
+            rows = exported.to_ndarray()[list(COLUMNS)].astype(_ROW).view(np.int16).reshape(-1, len(COLUMNS))
         type = _FRAME_TYPES.get(frame.pict_type, "I")
         # For a B-frame, MPEG-4's decoder exports a table that it never filled in.
         return cls(type, rows, len(rows) > 0 and (type != "B" or codec != "mpeg4"))
@@ -49,7 +48,7 @@ class Vectors:
         """(N, 2): how far each block moves forward in time, between this frame and its reference."""
         rows = self.rows
         factor = rows[:, SOURCE].astype(np.float32) / rows[:, MOTION_SCALE]
-        return rows[:, MOTION_X : MOTION_Y + 1] * factor[:, None]
+        return (rows[:, MOTION_X : MOTION_Y + 1] * factor[:, None]).astype(np.float32, copy=False)
 
     def mean_length(self) -> float | None:
         """In pixels, weighted by area, over the blocks that have a vector."""

@@ -11,7 +11,7 @@ import struct
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 import numpy as np
 from isal import isal_zlib as zlib  # several times faster than the standard one
@@ -34,7 +34,7 @@ def npy_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
 class GrowingArray:
     """An array of shape (length, *row_shape) or, if `row_shape` is None, a single value."""
 
-    def __init__(self, spool: BinaryIO, dtype: DTypeLike, row_shape: tuple[int, ...] | None) -> None:
+    def __init__(self, spool: IO[bytes], dtype: DTypeLike, row_shape: tuple[int, ...] | None) -> None:
         self._spool = spool
         self._dtype = np.dtype(dtype)
         self._row_shape = row_shape
@@ -83,7 +83,7 @@ class Archive(ExitStack):
     def __init__(self, file: BinaryIO, spool_folder: Path | None) -> None:
         super().__init__()
         self._file = file
-        self._spool_folder = spool_folder
+        self._spool_folder = str(spool_folder) if spool_folder else None
         self._arrays: dict[str, GrowingArray] = {}
 
     def array(self, name: str, dtype: DTypeLike, row_shape: tuple[int, ...] | None = ()) -> GrowingArray:

@@ -66,7 +66,8 @@ def _wheel(radius: int) -> Image.Image:
 
 def _points_along(starts: np.ndarray, spans: np.ndarray) -> np.ndarray:
     count = int(np.abs(spans).max(initial=0)) + 2
-    return np.add(starts[:, None], spans[:, None] * np.linspace(0, 1, count))
+    points: np.ndarray = starts[:, None] + spans[:, None] * np.linspace(0, 1, count)
+    return points
 
 
 def _direction_colours(angles: Floats) -> NDArray[np.uint8]:

@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatch
 from itertools import chain
 from pathlib import Path, PurePath
 
@@ -18,6 +19,7 @@ from cvtool.motion.extraction import MotionFrame, Request
 
 _TYPES = "frame_types.txt"
 _VECTORS = "motion_vectors"
+_FRAME_FILES = "mvs-*.npy"
 
 
 class MvExtractorWriter(MotionWriter):
@@ -54,9 +56,9 @@ class MvExtractorWriter(MotionWriter):
     def _check_free(self, name: PurePath) -> Path:
         assert self.output.folder
         folder = self.output.folder / name
-        present = list((folder / _VECTORS).iterdir()) if (folder / _VECTORS).exists() else []
-        if stranger := next((path for path in present if not path.match("mvs-*.npy")), None):
-            raise CvtoolError(f"{stranger} is in the way and is never replaced; choose another output")
+        present = os.listdir(folder / _VECTORS) if (folder / _VECTORS).exists() else []
+        if stranger := next((file for file in present if not fnmatch(file, _FRAME_FILES)), None):
+            raise CvtoolError(f"{folder / _VECTORS} holds {stranger}, which is never replaced; move it")
         if (present or (folder / _TYPES).exists()) and not self.settings.overwrite:
             raise CvtoolError(f"{folder} already holds motion vectors; add --overwrite to replace them")
         return folder
@@ -65,7 +67,7 @@ class MvExtractorWriter(MotionWriter):
 def _clear(folder: Path) -> None:
     """Removes an earlier result, which may have had more frames."""
     (folder / _TYPES).unlink(missing_ok=True)
-    for path in (folder / _VECTORS).glob("mvs-*.npy"):
+    for path in (folder / _VECTORS).glob(_FRAME_FILES):
         path.unlink()
 
 
