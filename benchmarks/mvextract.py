@@ -50,7 +50,7 @@ def accuracy():
 
 def files():
     bunny, people = data("video/h264_720p_bunny.mp4"), data("video/h264_main_people.mp4")
-    for video in (bunny, repeated(bunny, 10, "bunny×10.mp4"), people, repeated(people, 5, "people×5.mp4")):
+    for video in (bunny, repeated(bunny, 10, "bunny×10.mp4"), repeated(people, 5, "people×5.mp4")):
         print(f"{video.name} to files")
         formats = {to: [*MVEXTRACT, video, "--to", to, "-o", "out/"] for to in ("npz", "mv-extractor")}
         best = side_by_side(
@@ -87,7 +87,9 @@ def formats():
     video = repeated(data("video/h264_baseline_cars.mp4"), 3, "cars×3.mp4")
     print(f"{video.name}, 1,131 frames")
     commands = {to: [*MVEXTRACT, video, "--to", to, "-o", "out/a"] for to in MOTION_FORMATS}
-    side_by_side(commands | {"jsonl, re-encoded": [*MVEXTRACT, video, "--reencode"]}, clear)
+    commands["jsonl, re-encoded"] = [*MVEXTRACT, video, "--reencode"]
+    commands |= {f"{to}, one thread": [*commands[to], "--threads", 1] for to in ("jsonl", "grid")}
+    side_by_side(commands, clear)
 
 
 def memory():

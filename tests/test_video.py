@@ -131,6 +131,7 @@ def test_joined_recordings_change_size_and_keep_time():
     ("codec", "options"),
     [
         ("libx264", GROUPS_OF_TEN),
+        ("libx264", {"x264-params": "keyint=10:scenecut=0:open-gop=1:b-adapt=0"}),
         ("libx265", {"x265-params": "log-level=none:pools=none:keyint=10:min-keyint=10"}),
         ("mpeg2video", {"g": "10", "b": "2M", "sc_threshold": "1000000000"}),
         ("mpeg4", {"g": "10", "b": "2M", "sc_threshold": "1000000000"}),

@@ -22,6 +22,7 @@ from cvtool.media.source import Source
 from cvtool.media.video import Video
 from cvtool.motion.cuts import Cuts
 from cvtool.motion.extraction import Extractor, Motion, MotionFrame, Request
+from cvtool.motion.hosts import Hosts
 
 # In packets. Short at first, so that a short video is shared out too; each cut costs a few frames.
 _SEGMENT_LENGTHS = (48, 48, 96, 96, 192)
@@ -57,18 +58,21 @@ class _Segment:
     and gives every frame a frame before it to be compared with.
     """
 
-    def __init__(self, video: Video, decoder: av.VideoCodecContext, request: Request, number: int) -> None:
+    def __init__(self, video: Video, decoder: av.VideoCodecContext, number: int) -> None:
         self.video = video
         self.number = number
         self.packets: Channel[Packet] = Channel()
         self.results: Channel[Motion | None] = Channel()
         self.failure: Exception | None = None
-        decoder.copy_opaque = True
-        self._decoding = [(decoder, Extractor(decoder, request))]
+        self._decoder = decoder
 
-    def run(self) -> None:
+    def run(self, request: Request, hosts: Hosts) -> None:
+        decoder = self._decoder
+        del self._decoder  # so that its memory goes when it is done, though the results may wait
+        decoder.copy_opaque = True
         try:
-            self._extract(*self._decoding.pop())  # popped, so that their memory goes when they are done
+            with hosts.borrow() as host:
+                self._extract(decoder, Extractor(decoder, request, host))
         except av.FFmpegError as error:
             self.failure = InputError(f"its frames cannot be measured ({reason(error)})")
         except Exception as error:
@@ -112,6 +116,7 @@ class _Lane:
 class _Reader:
     def __init__(self, request: Request, workers: int) -> None:
         self._request = request
+        self._hosts = Hosts()
         self._pool = ThreadPoolExecutor(workers)
         self._room = threading.Semaphore(2 * workers + 2)
         self._unfinished: set[_Segment] = set()
@@ -167,7 +172,7 @@ class _Reader:
 
     def _share_out(self, lane: _Lane, video: Video) -> None:
         cuts = Cuts(video.decoder)
-        segment = ending = self._start(lane, _Segment(video, video.decoder, self._request, 0))
+        segment = ending = self._start(lane, _Segment(video, video.decoder, 0))
         length = 0  # counted from a key frame, so that the first segment has frames to show
         try:
             for packet in video.packets():
@@ -176,7 +181,7 @@ class _Reader:
                 wanted = _SEGMENT_LENGTHS[min(segment.number, len(_SEGMENT_LENGTHS) - 1)]
                 if cuts.can_start_at(packet) and length >= wanted:
                     packet.opaque = number = segment.number + 1
-                    following = _Segment(video, cuts.fresh_decoder(), self._request, number)
+                    following = _Segment(video, cuts.fresh_decoder(), number)
                     ending, segment, length = segment, self._start(lane, following), 0
                 if length or packet.is_keyframe:
                     length += 1
@@ -195,7 +200,7 @@ class _Reader:
     def _start(self, lane: _Lane, segment: _Segment) -> _Segment:
         self._room.acquire()
         self._unfinished.add(segment)
-        self._pool.submit(segment.run)
+        self._pool.submit(segment.run, self._request, self._hosts)
         lane.segments.put(segment)
         return segment
 

@@ -1,5 +1,6 @@
 """`cvtool mvextract`."""
 
+import gc
 import math
 import os
 import pkgutil
@@ -111,6 +112,7 @@ def mvextract(
     """
     # The cores are for the decoders; OpenBLAS's threads would spin on them, from the import on.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()  # importing makes many objects and no garbage, and is much of a short run
     from cvtool.backends.hardware import available_cores
     from cvtool.batch.motion_jobs import motion_jobs
     from cvtool.batch.run import write_jobs
@@ -120,6 +122,8 @@ def mvextract(
     from cvtool.media.sampling import Sampling
     from cvtool.motion.events import EventRules
 
+    gc.freeze()
+    gc.enable()
     plan = plan_run(replace(options, only="videos"), MOTION_FORMATS)
     _check_options(options, accumulate, next(k for k, v in MOTION_FORMATS.items() if v is plan.format))
     rules = EventRules(min_duration, max_gap, min_motion, region)

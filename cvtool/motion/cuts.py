@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import cast
 
 import av
@@ -12,6 +13,8 @@ _START_CODE = re.compile(b"\0\0\1(.)", re.DOTALL)
 _MPEG4_INTRA_PICTURE = re.compile(b"\0\0\1\xb6[\0-\x3f]")
 _MPEG2_SEQUENCE_HEADER = b"\0\0\1\xb3"
 _TRUSTED_KEY_FRAMES = frozenset({"av1", "mjpeg", "vp8", "vp9"})
+# What a decoder learns from the container.
+_SETTINGS = "width height reorder_depth color_range color_primaries color_trc colorspace".split()
 
 # Kinds of NAL unit: pictures that decoding can start at, and the parameter sets that it then needs.
 _ENTRY_UNITS = {"h264": {5}, "hevc": {19, 20, 21}}
@@ -27,8 +30,9 @@ class Cuts:
         self._name = decoder.name
         self._options = dict(decoder.options)
         self._extradata = decoder.extradata or b""
-        self._size = (decoder.width, decoder.height)
-        self._reorder_depth = decoder.reorder_depth
+        self._settings = {name: getattr(decoder, name) for name in _SETTINGS}
+        with suppress(UnicodeDecodeError):  # tells MPEG-4's decoder which encoder's quirks to expect
+            self._settings["codec_tag"] = decoder.codec_tag
         # MP4 and Matroska state the parameter sets once, and put a length before each NAL unit.
         at = _LENGTH_SIZE_AT.get(self._codec, len(self._extradata))
         has_lengths = self._extradata.startswith(b"\1") and at < len(self._extradata)
@@ -56,8 +60,8 @@ class Cuts:
         decoder = cast(av.VideoCodecContext, av.CodecContext.create(self._name, "r"))
         decoder.options = dict(self._options)
         decoder.extradata = self._extradata or None
-        decoder.width, decoder.height = self._size
-        decoder.reorder_depth = self._reorder_depth
+        for name, value in self._settings.items():
+            setattr(decoder, name, value)
         return decoder
 
     def _unit_kinds(self, data: bytes) -> Iterator[int]:

@@ -8,6 +8,7 @@ import av
 from cvtool.media.decoding import FrameHeader
 from cvtool.media.video import Video, VideoFrame
 from cvtool.motion.field import Field, FieldEstimator
+from cvtool.motion.hosts import Estimate, Host, here
 from cvtool.motion.luma import luma
 from cvtool.motion.reencoding import Reencoder
 from cvtool.motion.vectors import EXPORT_OPTIONS, EXPORTING_CODECS, SKIP_PIXEL_OPTIONS, FrameType, Vectors
@@ -59,12 +60,13 @@ class MotionFrame(VideoFrame):
 class Extractor:
     """Sets up an unopened decoder, and then takes the frames that it gives, in order."""
 
-    def __init__(self, decoder: av.VideoCodecContext, request: Request) -> None:
+    def __init__(self, decoder: av.VideoCodecContext, request: Request, host: Host = here) -> None:
         self._request = request
+        self._host = host
         self._codec = decoder.codec.canonical_name
         self._reencodes = request.reencode or self._codec not in EXPORTING_CODECS
         self._reencoder: Reencoder | None = None
-        self._estimator: FieldEstimator | None = None
+        self._estimate: Estimate | None = None
         self._previous: FrameHeader | None = None
         # With threads of its own, a decoder exports vectors that it has not finished decoding.
         decoder.thread_count = 1
@@ -90,7 +92,7 @@ class Extractor:
             len(vectors.rows),
             vectors.mean_length() if request.mean else None,
             vectors if request.vectors else None,
-            self._estimator.estimate(luma(decoded), vectors) if self._estimator else None,
+            self._estimate(luma(decoded), vectors) if self._estimate else None,
             decoded if request.pixels else None,
         )
 
@@ -98,4 +100,4 @@ class Extractor:
         if self._reencodes:
             self._reencoder = Reencoder(luma(decoded))
         if self._request.block:
-            self._estimator = FieldEstimator(luma(decoded), self._request.block, self._reencodes)
+            self._estimate = self._host(FieldEstimator(luma(decoded), self._request.block, self._reencodes))

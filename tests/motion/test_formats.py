@@ -159,7 +159,8 @@ def test_bad_inputs_get_error_records_and_the_run_goes_on(clip):
     assert [record["frame"] for record in good] == list(range(len(good)))
     assert len(good) > 100
     assert "cut short" in cut["error"]
-    assert len(archive("cut.mkv", "npz", status=3)["types"]) == len(good)
+    npz = archive("cut.mkv", "npz", status=3)
+    assert (len(npz["types"]), npz["error"]) == (len(good), cut["error"])
 
 
 @pytest.mark.parametrize(

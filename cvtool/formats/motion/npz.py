@@ -22,7 +22,8 @@ class ArchiveWriter(MotionWriter):
         """`frames` starts with `first`."""
 
     def write(self, source: Source, results: Iterator[Result]) -> None:
-        frames = good_frames(results)
+        errors: list[str] = []
+        frames = good_frames(results, errors.append)
         first = next(frames, None)
         if first is None:
             return
@@ -31,6 +32,8 @@ class ArchiveWriter(MotionWriter):
             archive.value("width", first.size[0])
             archive.value("height", first.size[1])
             self.fill(archive, first, _listed(archive, chain([first], frames)))
+            if errors:  # so that the file does not pass for the whole video
+                archive.value("error", errors[0])
             archive.finish()
 
     def _spool_folder(self) -> Path | None:

@@ -1,7 +1,7 @@
 """What every motion format implements."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from cvtool.formats.output import Output
@@ -38,8 +38,14 @@ class MotionWriter(Writer):
         """Refuses, before any work, to replace results whose names `Output.check` cannot foresee."""
 
 
-def good_frames(results: Iterator[Result]) -> Iterator[MotionFrame]:
-    return (result.frame for result in results if isinstance(result.frame, MotionFrame))
+def good_frames(
+    results: Iterator[Result], on_error: Callable[[str], object] = lambda error: None
+) -> Iterator[MotionFrame]:
+    for result in results:
+        if isinstance(result.frame, MotionFrame):
+            yield result.frame
+        elif result.record.error:
+            on_error(result.record.error)
 
 
 def vectors_of(frame: MotionFrame) -> Vectors:
