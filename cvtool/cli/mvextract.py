@@ -65,7 +65,7 @@ def _parse_region(context: click.Context, option: click.Parameter, text: str | N
     click.option(
         "--min-motion",
         type=Number(0, min_open=True),
-        default=0.25,
+        default=0.75,
         metavar="PIXELS",
         help="events: slowest movement that counts, per frame.",
     ),

@@ -10,7 +10,7 @@ from cvtool.media.frame import Pixels
 from cvtool.motion.field import Field
 from cvtool.motion.matching import Floats
 
-_SLOWEST_DRAWN = 0.5
+_SLOWEST_DRAWN = 0.75  # noise alone gives a flat block up to half a pixel along each axis
 _ARROW_FRAMES = 4
 """An arrow shows where its cell would be after this many frames, up to `_LONGEST_ARROW` cells."""
 _LONGEST_ARROW = 2
