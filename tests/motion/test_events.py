@@ -46,10 +46,15 @@ def test_other_codecs(frames, codec, options, pixel_format):
     assert spans(events(path)) == list(BURSTS)
 
 
-@pytest.mark.parametrize("scene", [{"noise": 12}, {"side": 16}, {"speed": 0.5}], ids=str)
+@pytest.mark.parametrize("scene", [{"noise": 12}, {"side": 16}, {"speed": 1}], ids=str)
 def test_heavy_noise_small_objects_and_slow_ones(scene):
     path = write_video("a.mp4", bursts(**scene), rate=25, options={"preset": "veryfast"})
     assert spans(events(path)) == list(BURSTS)
+
+
+def test_a_lower_limit_finds_slower_movement():
+    path = write_video("a.mp4", bursts(speed=0.5), rate=25, options={"preset": "veryfast"})
+    assert spans(events(path, "--min-motion", 0.25)) == list(BURSTS)
 
 
 def test_a_change_of_light_is_no_event(frames):
