@@ -14,11 +14,17 @@ ClassTable = Mapping[int, str]
 """Class names by id."""
 
 
-class Mask(Struct, gc=False):
+Polygon = list[float]
+"""x, y, x, y, ... in pixels."""
+
+
+class Mask(Struct, omit_defaults=True, gc=False):
     """COCO's compressed run-length encoding, at the size (height, width) of the whole picture."""
 
     size: tuple[int, int]
     counts: str
+    polygons: list[Polygon] | None = None
+    """The outlines that it was drawn as, if any, so that a converted data set keeps their corners."""
 
 
 class Object(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -27,6 +33,11 @@ class Object(Struct, kw_only=True, omit_defaults=True, gc=False):
     score: float | None = None
     box: Box
     mask: Mask | None = None
+    id: int | str | None = None
+    area: int | float | None = None
+    crowd: bool = False
+    """Many objects under one label. Like a `difficult` one, it is neither required nor wrong to find."""
+    difficult: bool = False
 
 
 class Segment(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -38,6 +49,19 @@ class Segment(Struct, kw_only=True, omit_defaults=True, gc=False):
     thing: bool | None = None
     area: int
     mask: Mask
+    id: int | str | None = None
+    crowd: bool = False
+
+
+class Label(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """A class of the whole picture or clip."""
+
+    label: str
+    class_id: int | None = None
+    score: float | None = None
+
+
+Finding = Object | Segment | Label
 
 
 class PathRecord(Struct, kw_only=True, omit_defaults=True):
@@ -63,16 +87,24 @@ class PathRecord(Struct, kw_only=True, omit_defaults=True):
 class Record(PathRecord, kw_only=True):
     """What is in one image or video frame, or why an input failed."""
 
+    id: int | str | None = None
+    """Of the image, in the COCO file that it came from."""
+    part: str | None = None
+    """train, val or test, in a data set that is split."""
     frame: int | None = None
     time: float | None = None
+    start: float | None = None
+    end: float | None = None
+    """`start` and `end` are the seconds that a window of a video spans."""
     width: int | None = None
     height: int | None = None
     model: str | None = None
     threshold: float | None = None
     objects: list[Object] | None = None
     segments: list[Segment] | None = None
+    labels: list[Label] | None = None
     error: str | None = None
 
     @property
-    def findings(self) -> list[Object | Segment]:
-        return [*(self.objects or ()), *(self.segments or ())]
+    def findings(self) -> list[Finding]:
+        return [*(self.objects or ()), *(self.segments or ()), *(self.labels or ())]

@@ -1,4 +1,4 @@
-"""One row per object or segment. A picture with none, or a failed input, still gets a row."""
+"""One row per object, segment or label. A picture with none, or a failed input, still gets a row."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ from cvtool.formats.output import Output
 from cvtool.formats.text import csv_lines, csv_path
 from cvtool.formats.writer import Result, Writer
 from cvtool.media.source import Source
-from cvtool.records import ClassTable, Object, Record, Segment
+from cvtool.records import ClassTable, Finding, Object, Record, Segment
 
 COLUMNS = "path frame time width height label class_id score x1 y1 x2 y2 area error".split()
 
@@ -22,12 +22,13 @@ class CsvWriter(Writer):
 
 
 def _rows(record: Record) -> list[list[object]]:
-    picture = [csv_path(record.file), record.frame, record.time, record.width, record.height]
+    time = record.start if record.time is None else record.time
+    picture = [csv_path(record.file), record.frame, time, record.width, record.height]
     findings = [_cells(finding) for finding in record.findings] or [[None] * 8]
     return [[*picture, *cells, record.error] for cells in findings]
 
 
-def _cells(finding: Object | Segment) -> list[object]:
+def _cells(finding: Finding) -> list[object]:
     box = finding.box if isinstance(finding, Object) else [None] * 4
-    area = finding.area if isinstance(finding, Segment) else None
+    area = finding.area if isinstance(finding, Object | Segment) else None
     return [finding.label, finding.class_id, finding.score, *box, area]

@@ -1,4 +1,4 @@
-"""The formats that records can be written in. Light to import, so that `--help` can list them."""
+"""The formats that can be written and read. Light to import, so that `--help` can list them."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -56,3 +56,16 @@ FORMATS = {
         keeps_sound=True,
     ),
 }
+
+READERS = {
+    "jsonl": "cvtool.formats.jsonl",
+    "coco": "cvtool.formats.coco_reader",
+    "panoptic": "cvtool.formats.panoptic",
+    "yolo": "cvtool.formats.yolo_reader",
+    "voc": "cvtool.formats.voc_reader",
+    "label-studio": "cvtool.formats.label_studio_reader",
+    "masks": "cvtool.formats.class_masks",
+    "instances": "cvtool.formats.id_masks",
+    "folders": "cvtool.formats.folders",
+}
+"""Modules with `recognises(tree) -> bool` and `read(tree) -> Dataset`."""

@@ -1,0 +1,45 @@
+"""What every reader gives."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from cvtool.errors import InputError, reason
+from cvtool.records import Record
+
+log = logging.getLogger("cvtool")
+
+BACKGROUND = "background"
+UNNAMED_OBJECT = "object"
+
+
+@dataclass
+class Dataset:
+    records: Iterable[Record]
+    """A list, except for JSON lines, which can be taken once, as they arrive."""
+    classes: dict[int, str]
+    """Names by id, those that never occur included. For JSON lines it grows as they are read."""
+    format: str = ""
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Turns what parsers raise on a bad file into one line that names it."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise InputError(f"{place}: not UTF-8 text; save it as UTF-8") from error
+    except (InputError, ValueError, SyntaxError, OSError, OverflowError, RecursionError) as error:
+        raise InputError(f"{place}: {reason(error)}") from error
+
+
+def listed(counts: Counter[str]) -> str:
+    """Such as "crowd regions (3), masks (20)"."""
+    return ", ".join(f"{what} ({count:,})" for what, count in counts.items() if count)
+
+
+def examples(names: Iterable[str], most: int = 3) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
