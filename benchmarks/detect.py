@@ -37,13 +37,14 @@ def one_photo() -> None:
 
 
 def memory() -> None:
-    """Nearly every picture has a size of its own. A small --size keeps the runs short."""
+    """Photos are trimmed so that nearly each has its own size. A small --size keeps the runs short."""
     detect, sizes = [*CVTOOL, "detect", "--size", 320], random.Random(0)
     with scratch() as folder:
-        photos = [Image.open(path).convert("RGB") for path in coco.images()[:20]]
+        photos = [Image.open(path).convert("RGB") for path in coco.images()[:200]]
         files = [folder / f"{number}.jpg" for number in range(2000)]
         for number, file in enumerate(files):
-            photos[number % 20].resize((sizes.randint(300, 640), sizes.randint(300, 640))).save(file)
+            photo = photos[number % 200]
+            photo.crop((sizes.randrange(40), sizes.randrange(40), *photo.size)).save(file)
         few, many = (measure([*detect, *files[:count]]).megabytes for count in (200, 2000))
         at_most(f"memory for 2,000 images over that for 200 ({many:.0f} and {few:.0f} MB)", many / few, 1.1)
 

@@ -16,6 +16,13 @@ class InputError(CvtoolError):
     """One input is bad. It gets an error record and the run goes on (exit status 3)."""
 
 
+class Stopped(BaseException):
+    """A signal, raised as an exception so that partial files are removed on the way out."""
+
+    def __init__(self, number: int) -> None:
+        self.status = 128 + number
+
+
 def reason(error: BaseException) -> str:
     """A library's error on one line, without the error number and file name that OSError adds."""
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__

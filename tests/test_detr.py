@@ -17,6 +17,7 @@ from cvtool.models.detr.checkpoint import load_detr
 from cvtool.predict.checkpoint import find_checkpoint
 from cvtool.predict.coco import COCO_CLASSES
 from cvtool.predict.detector import Detector
+from cvtool.predict.request import Request
 from tests.support import cvtool, save_random_detr
 
 USED = list(COCO_CLASSES)
@@ -113,7 +114,7 @@ def test_pickled_code_is_not_run():
     "size", [(640, 480), (427, 640), (500, 500), (640, 200), (333, 1000), (4032, 3024), (1, 1)]
 )
 def test_pictures_are_sized_as_transformers_sizes_them(size):
-    detector = Detector("detr-resnet-50")
+    detector = Detector(Request("detr-resnet-50"))
     detector.load(Hardware.choose())
     expected = transformers.DetrImageProcessor()(
         torch.zeros(3, *size[::-1]), input_data_format="channels_first"

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from importlib import metadata, util
 from typing import Self
 
+GPU_BATCH = 8
+
 
 @dataclass(frozen=True)
 class Hardware:
     device: str
     precision: str
     threads: int
-    batch_size: int
+    batch_size: int | None = None
     """How many pictures are in a network at once: a batch in torch, parallel streams in OpenVINO."""
 
     @classmethod
@@ -26,13 +28,7 @@ class Hardware:
     ) -> Self:
         if device == "auto":
             device = "cuda" if _has_cuda() else "cpu"
-        threads = threads or available_cores()
-        if one_picture:
-            batch_size = 1
-        elif batch_size is None:
-            # One picture keeps about four cores busy; each further stream costs memory.
-            batch_size = max(1, threads // 4) if device == "cpu" else 8
-        return cls(device, precision, threads, batch_size)
+        return cls(device, precision, threads or available_cores(), 1 if one_picture else batch_size)
 
     @property
     def uses_openvino(self) -> bool:
@@ -42,7 +38,11 @@ class Hardware:
     @property
     def workers(self) -> int:
         """Threads that prepare pictures and wait on the network: enough to have the next one ready."""
-        return self.batch_size + 1 if self.device == "cpu" else 2 * self.batch_size
+        return (
+            (self.batch_size or self.threads) + 1
+            if self.device == "cpu"
+            else 2 * (self.batch_size or GPU_BATCH)
+        )
 
 
 def available_cores() -> int:

@@ -47,10 +47,12 @@ class Recipe:
     """"module:function" that takes the weights' folder and `options`."""
     weights: Weights
     options: Mapping[str, object] = field(default_factory=dict)
+    is_small: bool = False
+    """Whether cores are better spent on a picture each than on one picture together."""
 
     def build(self) -> StagedNetwork:
         loader: Callable[..., StagedNetwork] = pkgutil.resolve_name(self.loader)
-        return loader(self.weights.folder(), **self.options)
+        return loader(self.weights.folder(), **self.options).eval().requires_grad_(False)
 
 
 def load_network(recipe: Recipe, hardware: Hardware) -> Network:

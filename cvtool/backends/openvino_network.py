@@ -31,7 +31,9 @@ class OpenVinoNetwork:
         *self._blobs, stage_types = compiled_cache.read_or_build(
             compiled_cache.entry_path(recipe, target), lambda: _compile(core, recipe, precision)
         )
-        streams = min(hardware.batch_size, hardware.threads)
+        # One picture in a large network keeps about four cores busy, and each further stream costs memory.
+        usual = hardware.threads if recipe.is_small else max(1, hardware.threads // 4)
+        streams = min(hardware.batch_size or usual, hardware.threads)
         settings = {
             "NUM_STREAMS": streams,
             "INFERENCE_NUM_THREADS": hardware.threads,

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 import numpy as np
 import torch
 
-from cvtool.backends.hardware import Hardware
+from cvtool.backends.hardware import GPU_BATCH, Hardware
 from cvtool.backends.network import Array
 from cvtool.errors import CvtoolError
 from cvtool.models.stages import StagedNetwork
@@ -18,12 +18,14 @@ _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 class TorchNetwork:
     def __init__(self, network: StagedNetwork, hardware: Hardware) -> None:
-        self._device = _checked_device(hardware.device)
+        self._device = checked_device(hardware.device)
         automatic = "fp16" if self._device.type == "cuda" else "fp32"
         self._dtype = _DTYPES[automatic if hardware.precision == "auto" else hardware.precision]
         self._network = network.to(self._device)
         self._threads = hardware.threads
-        self._batcher = Batcher(self._run, hardware.batch_size)
+        self._batcher = Batcher(
+            self._run, hardware.batch_size or (1 if self._device.type == "cpu" else GPU_BATCH)
+        )
 
     def __call__(self, *inputs: Array) -> Arrays:
         return self._batcher(inputs)
@@ -74,7 +76,7 @@ def _shapes(arrays: Arrays) -> list[tuple[int, ...]]:
     return [array.shape for array in arrays]
 
 
-def _checked_device(name: str) -> torch.device:
+def checked_device(name: str) -> torch.device:
     device = torch.device(name)
     present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": torch.mps.device_count()}
     if (device.index or 0) >= present[device.type]:

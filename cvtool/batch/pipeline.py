@@ -12,6 +12,7 @@ from queue import Queue, SimpleQueue
 
 from cvtool.errors import InputError
 from cvtool.formats.writer import Result
+from cvtool.media.frame import settle_size
 from cvtool.media.source import Source
 from cvtool.records import Record
 
@@ -38,12 +39,6 @@ def run_in_order(jobs: Iterable[Job], work: Work, workers: int) -> Generator[Job
             pipeline.abandon(lane)
     finally:
         pipeline.pool.shutdown(wait=False, cancel_futures=True)
-
-
-def _settle_size(record: Record, size: tuple[int, int]) -> None:
-    if record.width and record.height and (record.width, record.height) != size:
-        raise InputError(f"is {size[0]}×{size[1]}, but its record says {record.width}×{record.height}")
-    record.width, record.height = size
 
 
 @dataclass
@@ -110,7 +105,7 @@ class _Pipeline:
 
     def _complete(self, result: Result) -> Result:
         if result.frame:
-            _settle_size(result.record, result.frame.size)
+            settle_size(result.record, result.frame)
         if result.record.error is None:
             self._work(result)
         return result

@@ -2,8 +2,8 @@
 
 import io
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import Any, Self
 
 from rich.console import Console
@@ -11,7 +11,6 @@ from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 from rich.text import Text
 
-from cvtool.errors import CvtoolError
 from cvtool.formats.text import printable
 from cvtool.status import ReportBytes
 
@@ -41,13 +40,12 @@ def step_bar(description: str) -> Iterator[ReportBytes]:
 
 
 class RunBar:
-    """Inputs done, rate and time left. Results printed to the same terminal appear above it."""
+    """How far a run is, and the time left. Results printed to the same terminal appear above it."""
 
     def __init__(self) -> None:
-        rate = TextColumn("{task.fields[rate]:.1f} pictures/s")
-        self._progress = _progress(BarColumn(), rate, TimeRemainingColumn())
-        self._task = self._progress.add_task("", total=None, rate=0)
-        self._total: int | None = None
+        detail = TextColumn("{task.fields[detail]}", markup=False)
+        self._progress = _progress(BarColumn(), detail, TimeRemainingColumn())
+        self._task = self._progress.add_task("", total=None, detail="")
         self._stdout = redirect_stdout(
             io.TextIOWrapper(_AboveTheBar()) if sys.stdout.isatty() else sys.stdout
         )
@@ -61,15 +59,8 @@ class RunBar:
         self._stdout.__exit__(*failure)
         self._progress.stop()
 
-    def count(self, inputs: Iterable[object]) -> None:
-        with suppress(CvtoolError):  # the run itself will meet the same error, and report it
-            self._total = sum(1 for _ in inputs)
-
-    def show(self, inputs_done: int, current: float, rate: float) -> None:
-        done = f"{inputs_done:,}" if self._total is None else f"{inputs_done:,}/{self._total:,}"
-        self._progress.update(
-            self._task, description=done, completed=inputs_done + current, total=self._total, rate=rate
-        )
+    def show(self, description: str, done: float, total: float | None, detail: str) -> None:
+        self._progress.update(self._task, description=description, completed=done, total=total, detail=detail)
 
 
 class _AboveTheBar(io.BytesIO):

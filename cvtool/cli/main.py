@@ -11,6 +11,7 @@ from typing import NoReturn
 import click
 
 from cvtool import __version__
+from cvtool.cli.classify import classify
 from cvtool.cli.completion import completion
 from cvtool.cli.detect import detect
 from cvtool.cli.instances import instances
@@ -19,11 +20,11 @@ from cvtool.cli.models import models
 from cvtool.cli.mvextract import mvextract
 from cvtool.cli.redact import redact
 from cvtool.cli.segment import segment
-from cvtool.errors import CvtoolError, UsageError, reason
+from cvtool.errors import CvtoolError, Stopped, UsageError, reason
 
 
 @click.group(
-    commands=[detect, instances, segment, redact, mvextract, models, completion],
+    commands=[detect, instances, segment, classify, redact, mvextract, models, completion],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="cvtool", message="%(prog)s %(version)s")
@@ -38,13 +39,6 @@ def cvtool() -> None:
 
     Exit status: 0 done; 1 could not run; 2 usage; 3 finished, but some inputs failed.
     """
-
-
-class Stopped(BaseException):
-    """A signal, raised as an exception so that partial files are removed on the way out."""
-
-    def __init__(self, number: int) -> None:
-        self.status = 128 + number
 
 
 def main() -> NoReturn:

@@ -17,7 +17,7 @@ from cvtool.media.kinds import IMAGE_SUFFIXES
 from cvtool.media.sampling import Sampling
 from cvtool.media.source import Source
 from cvtool.predict.predictor import Predictor
-from cvtool.predict.tasks import Request
+from cvtool.predict.request import Request
 
 
 def predict(

@@ -4,12 +4,13 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from cvtool import status
 from cvtool.cli.messages import complain
 from cvtool.cli.options import Options
+from cvtool.errors import CvtoolError
 from cvtool.media.source import Source
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class Tally(ExitStack):
         self._inputs = self._frames = self._findings = 0
         self._failed = 0
         self._current_failed = False
+        self._total: int | None = None
         self._start = time.monotonic()
         watched = not options.quiet and sys.stderr.isatty()
         self._summarise = watched or options.verbose
@@ -51,9 +53,9 @@ class Tally(ExitStack):
         if watched:
             from cvtool.cli import bars
 
-            self._bar = bar = self.enter_context(bars.RunBar())
+            self._bar = self.enter_context(bars.RunBar())
             if expected is not None:
-                threading.Thread(target=bar.count, args=(expected,), daemon=True).start()
+                threading.Thread(target=self._count, args=(expected,), daemon=True).start()
 
     def frame_done(self, progress: float, findings: int = 0) -> None:
         self._frames += 1
@@ -83,9 +85,15 @@ class Tally(ExitStack):
             complain(f"{', '.join(parts)} in {time.monotonic() - self._start:.1f} s")
         return 3 if self._failed else 0
 
+    def _count(self, expected: Iterable[Source]) -> None:
+        with suppress(CvtoolError):  # the run itself will meet the same error, and report it
+            self._total = sum(1 for _ in expected)
+
     def _show(self, progress: float) -> None:
         if self._bar:
-            self._bar.show(self._inputs, progress, self._frames / (time.monotonic() - self._start))
+            done = f"{self._inputs:,}" if self._total is None else f"{self._inputs:,}/{self._total:,}"
+            rate = self._frames / (time.monotonic() - self._start)
+            self._bar.show(done, self._inputs + progress, self._total, f"{rate:.1f} pictures/s")
 
 
 def _counted(count: int, noun: str) -> str:

@@ -21,6 +21,9 @@ def draw_record(pixels: Pixels, record: Record) -> Pixels:
     canvas = _Canvas(pixels)
     objects, segments = record.objects or [], record.segments or []
     captions = [(found.label, found.score, found.box) for found in objects]
+    for line, whole in enumerate(record.labels or []):
+        top = (line + 1) * canvas.line_height
+        captions.append((whole.label, whole.score, (0, top, 0, top)))
     for segment in segments:
         patch = Patch.decode(segment.mask)
         canvas.tint(patch, class_colour(segment.label))
@@ -42,6 +45,7 @@ class _Canvas:
         extent = (self.picture.width * self.picture.height) ** 0.5
         self._stroke = max(1, round(extent / 300))
         self._text_size = max(_SMALLEST_TEXT, round(extent / 45))
+        self.line_height = round(1.3 * self._text_size)
 
     def outline(self, box: Box, colour: Colour, thin: bool) -> None:
         left, right = sorted(box[::2])
@@ -61,7 +65,7 @@ class _Canvas:
         """Puts each name at its box, where it covers no earlier name if there is such a place."""
         font = _font(self._text_size)
         margin = self._text_size / 5
-        height = self._text_size + 1.5 * margin
+        height = self.line_height
         texts = [
             printable(label) + ("" if score is None else f" {score:.2f}") for label, score, _ in captions
         ]

@@ -5,14 +5,14 @@ from pathlib import PurePath
 
 from cvtool.errors import InputError
 from cvtool.media.source import Source
-from cvtool.records import Mask, Record
+from cvtool.records import Label, Mask, Record
 
 _LONGEST_NAME_BYTES = 200
 
 
 def masks_of(record: Record) -> list[Mask]:
     """One for each of the record's findings."""
-    masks = [found.mask for found in record.findings if found.mask]
+    masks = [found.mask for found in record.findings if not isinstance(found, Label) and found.mask]
     if len(masks) < len(record.findings):
         raise InputError("has boxes without masks; `cvtool instances --boxes` adds them")
     if any(mask.size != (record.height, record.width) for mask in masks):

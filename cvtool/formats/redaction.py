@@ -13,6 +13,7 @@ from cvtool.masks import Patch, whole_pixels
 from cvtool.media.frame import Frame, Pixels, Size
 from cvtool.media.source import Source
 from cvtool.records import Box, ClassTable, Object, Record
+from cvtool.regions import objects_in
 
 # A region is widened by a share of the object's size plus a share of the picture's.
 _OBJECT_MARGIN, _PICTURE_MARGIN = 0.05, 0.01
@@ -38,7 +39,7 @@ class RedactionWriter(CopyWriter):
         pixels = frame.pixels()
         # Small objects first, so that a large one's coarser blur is not undone by them.
         for found in sorted(
-            self._with_recently_lost(record.objects or [], frame), key=lambda found: _area(found.box)
+            self._with_recently_lost(objects_in(record), frame), key=lambda found: _area(found.box)
         ):
             region = hidden_region(found, frame.size)
             if region.inside.size:

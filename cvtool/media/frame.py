@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cvtool.errors import InputError
+from cvtool.records import Record
 
 Pixels = NDArray[np.uint8]
 """(height, width, channels), upright."""
@@ -36,6 +37,19 @@ class Frame(ABC):
     @abstractmethod
     def pixels(self, size: Size | None = None) -> Pixels:
         """A new RGB array, at `size` if given. Asking for less is faster than scaling down later."""
+
+
+def settle_size(record: Record, frame: Frame) -> None:
+    """Gives `record` the size of `frame`. If it already has another, its coordinates do not fit."""
+    width, height = frame.size
+    if record.width and record.height and (record.width, record.height) != frame.size:
+        raise InputError(f"is {width}×{height}, but its record says {record.width}×{record.height}")
+    record.width, record.height = frame.size
+
+
+def with_short_side(size: Size, short_side: int) -> Size:
+    """Scaled in proportion, the long side rounded down."""
+    return size[0] * short_side // min(size), size[1] * short_side // min(size)
 
 
 def check_size(width: int, height: int, limit: int = MAX_PIXELS) -> None:

@@ -22,4 +22,3 @@ class StagedNetwork(nn.Module):
         super().__init__()
         self.stages = nn.ModuleList(stages)
         self.example_inputs = example_inputs
-        self.eval().requires_grad_(False)

@@ -17,6 +17,7 @@ class ModelCard:
 
 
 DEFAULT_DETECTOR = "detr-resnet-50"
+DEFAULT_CLASSIFIER = "efficientnet_b0"
 DEFAULT_MASK_MODEL = "sam2.1-hiera-tiny"
 
 BUILT_IN = {
@@ -42,4 +43,13 @@ BUILT_IN = {
         )
         for size in ("tiny", "small", "base-plus", "large")
     },
+    "efficientnet_b0": ModelCard(
+        "classify", "timm/efficientnet_b0.ra_in1k", "Apache-2.0", "EfficientNet-B0, trained on ImageNet-1k"
+    ),
+    "efficientnet_b5": ModelCard(
+        "classify",
+        "timm/efficientnet_b5.sw_in12k_ft_in1k",
+        "Apache-2.0",
+        "EfficientNet-B5, trained on ImageNet-12k and -1k",
+    ),
 }

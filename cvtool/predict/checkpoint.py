@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from cvtool.errors import CvtoolError, UsageError, reason, suggestion
+from cvtool.model_spec import SPEC_FILE, ModelSpec
 from cvtool.predict import hub
 from cvtool.predict.catalogue import BUILT_IN, ModelCard
+from cvtool.predict.timm_models import timm_hub_id, timm_spec
 
-TASK_OF_MODEL_TYPE = {"detr": "detect", "sam2": "masks", "sam2_video": "masks"}
+TASK_OF_MODEL_TYPE = {"detr": "detect", "sam2": "masks", "sam2_video": "masks", "timm": "classify"}
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
@@ -52,15 +54,28 @@ class Checkpoint(ABC):
 
     @cached_property
     def task(self) -> str:
-        return self.card.task if self.card else self._task_in(self._settings_folder() / "config.json")
+        if self.card:
+            return self.card.task
+        return self.spec.task if self.spec else self._task_in(self._settings_folder() / "config.json")
 
-    def require_task(self, task: str) -> None:
-        if self.task != task:
-            fitting = ", ".join(name for name, card in BUILT_IN.items() if card.task == task)
-            raise UsageError(f"{self.name} is not a model for this job; built in are {fitting}")
+    @cached_property
+    def spec(self) -> ModelSpec | None:
+        """That of a run or of a timm model; None for a model in transformers' layout."""
+        if self.card and self.card.task != "classify":
+            return None
+        if (self._settings_folder() / SPEC_FILE).exists():
+            return ModelSpec.read(self._settings_folder())
+        config = self.settings("config.json")
+        return timm_spec(config, self.name) if "pretrained_cfg" in config else None
+
+    def require_task(self, *tasks: str) -> None:
+        if self.task not in tasks:
+            use = "as --mask-model" if self.task == "masks" else f"as -m of `cvtool {self.task}`"
+            raise UsageError(f"{self.name} is not a model for this job; it works {use}")
 
     def _task_in(self, config: Path) -> str:
-        model_type = str(_read_settings(config).get("model_type"))
+        settings = _read_settings(config)
+        model_type = "timm" if "pretrained_cfg" in settings else str(settings.get("model_type"))
         if model_type not in TASK_OF_MODEL_TYPE:
             known = ", ".join(TASK_OF_MODEL_TYPE)
             raise CvtoolError(f"{self.name} is a model of type {model_type}; cvtool runs {known}")
@@ -104,7 +119,7 @@ class LocalCheckpoint(Checkpoint):
 
     @property
     def identity(self) -> str:
-        files = [self.folder() / name for name in ("config.json", *hub.WEIGHTS_FILES)]
+        files = [self.folder() / name for name in ("config.json", SPEC_FILE, *hub.WEIGHTS_FILES)]
         states = [file.stat() for file in files if file.exists()]
         return repr([(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states])
 
@@ -117,7 +132,8 @@ class LocalCheckpoint(Checkpoint):
         return self._folder
 
 
-def find_checkpoint(name: str) -> Checkpoint:
+def find_checkpoint(name: str, ask_timm: bool = True) -> Checkpoint:
+    """`ask_timm` allows the slow import that a timm name needs the first time it is used."""
     path = Path(name)
     if name in BUILT_IN:
         return HubCheckpoint(name, BUILT_IN[name].hub_id)
@@ -129,6 +145,8 @@ def find_checkpoint(name: str) -> Checkpoint:
                 f"a weights file must be named {' or '.join(hub.WEIGHTS_FILES)}, beside its config.json"
             )
         return LocalCheckpoint(name, path.parent)
+    if hub_id := timm_hub_id(name, cache_root(), ask_timm):
+        return HubCheckpoint(name, hub_id)
     # A mistyped runs/cells must not be looked for on the network.
     if _HUB_ID.fullmatch(name) and not path.parent.is_dir():
         return HubCheckpoint(name, name)

@@ -5,12 +5,17 @@ from collections.abc import Collection, Iterable
 from cvtool.errors import CvtoolError, UsageError, suggestion
 from cvtool.predict.checkpoint import Checkpoint
 from cvtool.predict.coco import COCO_CLASSES
+from cvtool.predict.timm_models import imagenet_classes
 from cvtool.records import ClassTable
 
 
 def classes_of(checkpoint: Checkpoint) -> ClassTable:
+    if checkpoint.card and checkpoint.task == "classify":
+        return imagenet_classes(1000)
     if checkpoint.card:
         return checkpoint.card.classes
+    if checkpoint.spec:
+        return checkpoint.spec.classes
     if checkpoint.task == "masks":
         return {}
     try:

@@ -1,7 +1,5 @@
 """Boxes from a DETR checkpoint."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from cvtool.backends.hardware import Hardware
@@ -9,22 +7,19 @@ from cvtool.backends.network import Recipe, load_network
 from cvtool.media.frame import Frame, Size
 from cvtool.predict.checkpoint import find_checkpoint
 from cvtool.predict.classes import choose_labels, classes_of, default_threshold
+from cvtool.predict.request import Request
 from cvtool.records import Object, Record
 
 _SHORT_SIDE, _LONG_SIDE = 800, 1333
 
 
 class Detector:
-    def __init__(
-        self, model: str, threshold: float | None = None, labels: Sequence[str] = (), size: int | None = None
-    ) -> None:
-        """Reports `labels` only, if any are given. `size` is the short side that the network sees."""
-        self.checkpoint = find_checkpoint(model)
-        self.checkpoint.require_task("detect")
+    def __init__(self, request: Request) -> None:
+        self.checkpoint = find_checkpoint(request.model)
         self.classes = classes_of(self.checkpoint)
-        self.threshold = default_threshold(self.classes) if threshold is None else threshold
-        self._labels = choose_labels(labels or self.classes.values(), self.classes.values())
-        self._size = size
+        self.threshold = default_threshold(self.classes) if request.threshold is None else request.threshold
+        self._labels = choose_labels(request.labels or self.classes.values(), self.classes.values())
+        self._size = request.size
 
     def load(self, hardware: Hardware) -> None:
         self._short_side, self._long_side = self._side_limits()

@@ -27,7 +27,7 @@ def download(hub_id: str, folder: Path, check_config: Callable[[Path], object]) 
             return
         staging = folder.with_suffix(".part")
         if not _fetch(hub_id, "config.json", staging):
-            raise CvtoolError(f"{hub_id} has no config.json")
+            raise CvtoolError(f"the Hub has no model {hub_id} with a config.json")
         check_config(staging / "config.json")
         _fetch(hub_id, "preprocessor_config.json", staging)
         if not any(_fetch(hub_id, name, staging) for name in WEIGHTS_FILES):
@@ -72,13 +72,14 @@ def _fetch(hub_id: str, name: str, folder: Path) -> bool:
 
         try:
             hf_hub_download(hub_id, name, local_dir=folder, tqdm_class=Reporter)
-        except errors.RemoteEntryNotFoundError:
-            return False
         except errors.RepositoryNotFoundError as error:
             raise CvtoolError(f"the Hub has no model {hub_id} that you may download") from error
         except Exception as error:  # the client lets its HTTP library's errors through
+            cause = error.__cause__ or error
+            if getattr(getattr(cause, "response", None), "status_code", None) == 404:
+                return False  # by status, because mirrors send none of the Hub's own error codes
             raise CvtoolError(
-                f"cannot download {hub_id}: {reason(error.__cause__ or error)} "
+                f"cannot download {hub_id}: {reason(cause)} "
                 "(without a network, give -m a folder that holds the model)"
             ) from error
     return True

@@ -1,6 +1,5 @@
 """What is known about models and what of them is in the cache."""
 
-import pkgutil
 import shutil
 from pathlib import Path
 
@@ -10,11 +9,6 @@ from cvtool.backends.hardware import Hardware
 from cvtool.predict.catalogue import BUILT_IN
 from cvtool.predict.checkpoint import Checkpoint, HubCheckpoint, cache_root, find_checkpoint
 from cvtool.predict.classes import classes_of, default_threshold
-
-_PREDICTOR_OF_TASK = {
-    "detect": "cvtool.predict.detector:Detector",
-    "masks": "cvtool.predict.box_masks:BoxMasks",
-}
 
 
 class Description(Struct, kw_only=True, omit_defaults=True):
@@ -56,7 +50,7 @@ def describe(checkpoint: Checkpoint) -> Description:
         source=checkpoint.source,
         licence=card.licence if card else "see its source",
         published_accuracy=card.published_accuracy if card else None,
-        threshold=default_threshold(classes) if classes else None,
+        threshold=default_threshold(classes) if checkpoint.task == "detect" else None,
         state=state,
         cache=str(checkpoint.cache),
         cache_bytes=_size_of(checkpoint.cache),
@@ -66,7 +60,10 @@ def describe(checkpoint: Checkpoint) -> Description:
 
 def pull(checkpoint: Checkpoint, hardware: Hardware) -> None:
     """Does now whatever the first run would have to do."""
-    pkgutil.resolve_name(_PREDICTOR_OF_TASK[checkpoint.task])(checkpoint.name).load(hardware)
+    from cvtool.predict.box_masks import BoxMasks
+    from cvtool.predict.tasks import predictor_for
+
+    (BoxMasks if checkpoint.task == "masks" else predictor_for)(checkpoint.name).load(hardware)
 
 
 def remove(checkpoint: Checkpoint) -> int:

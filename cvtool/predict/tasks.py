@@ -1,10 +1,9 @@
-"""Picks the predictor for a job and a model. A new kind of model is one more case here."""
+"""Picks the predictor for a job and a model. A new kind of model is one more line in the table."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import pkgutil
+from dataclasses import replace
 
 from cvtool.predict.box_masks import BoxMasks
-from cvtool.predict.catalogue import DEFAULT_MASK_MODEL
 from cvtool.predict.checkpoint import find_checkpoint
 from cvtool.predict.classes import classes_of
 from cvtool.predict.detector import Detector
@@ -12,34 +11,33 @@ from cvtool.predict.instances import PromptedInstances
 from cvtool.predict.object_segments import ObjectSegments
 from cvtool.predict.predictor import Predictor
 from cvtool.predict.privacy import ThoroughFinder
+from cvtool.predict.request import Request
+
+# By name, so that a run imports only its own.
+_TRAINED = {
+    "classify": "cvtool.predict.classifier:ImageClassifier",
+    "segment": "cvtool.predict.semantic:SemanticSegmenter",
+    "instances": "cvtool.predict.boundary:BoundaryInstances",
+}
 
 
-@dataclass(frozen=True)
-class Request:
-    model: str
-    threshold: float | None = None
-    labels: Sequence[str] = ()
-    """The classes to report; all, if empty."""
-    size: int | None = None
-    mask_model: str = DEFAULT_MASK_MODEL
+def detector(request: Request) -> Predictor:
+    return _native(request, "detect", "instances")
 
 
-def detector(request: Request) -> Detector:
-    return Detector(request.model, request.threshold, request.labels, request.size)
+def classifier(request: Request) -> Predictor:
+    return _native(request, "classify")
 
 
 def instance_predictor(request: Request) -> Predictor:
-    return PromptedInstances(detector(request), request.mask_model)
+    found = _native(request, "detect", "instances")
+    return PromptedInstances(found, request.mask_model) if isinstance(found, Detector) else found
 
 
 def segmenter(request: Request, panoptic: bool = False) -> Predictor:
+    if find_checkpoint(request.model).task == "segment" and not panoptic:
+        return _native(request, "segment")
     return ObjectSegments(instance_predictor(request), panoptic)
-
-
-def predictor_for(model: str, threshold: float | None = None, masks: bool = False) -> Predictor:
-    """Whatever `model` was made to predict; a detector's boxes also get masks if `masks`."""
-    request = Request(model, threshold)
-    return instance_predictor(request) if masks else detector(request)
 
 
 def redaction_predictor(request: Request, with_masks: bool) -> Predictor:
@@ -47,4 +45,24 @@ def redaction_predictor(request: Request, with_masks: bool) -> Predictor:
     if not request.labels:
         known = classes_of(find_checkpoint(request.model)).values()
         request = replace(request, labels=[label for label in known if label.casefold() == "person"])
-    return ThoroughFinder(detector(request), BoxMasks(request.mask_model) if with_masks else None)
+    found = _native(request, "detect", "instances", "segment")
+    if isinstance(found, Detector):
+        return ThoroughFinder(found, BoxMasks(request.mask_model) if with_masks else None)
+    return found
+
+
+def predictor_for(model: str, threshold: float | None = None, masks: bool = False) -> Predictor:
+    """Whatever `model` was made to predict; a detector's boxes also get masks if `masks`."""
+    request = Request(model, threshold)
+    found = _native(request, "detect", *_TRAINED)
+    return instance_predictor(request) if masks and isinstance(found, Detector) else found
+
+
+def _native(request: Request, *tasks: str) -> Predictor:
+    """The model's own predictor, if it was made for one of `tasks`."""
+    checkpoint = find_checkpoint(request.model)
+    checkpoint.require_task(*tasks)
+    if checkpoint.spec is None:
+        return Detector(request)
+    trained: Predictor = pkgutil.resolve_name(_TRAINED[checkpoint.task])(checkpoint.spec, request)
+    return trained

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import cast
 
 import torch
 import transformers
@@ -25,7 +26,7 @@ def load_sam(folder: Path) -> Sam2Model:
 
 def load_image_encoder(folder: Path) -> StagedNetwork:
     sam = load_sam(folder)
-    side = sam.prompt_encoder.input_image_size
+    side = cast(int, sam.prompt_encoder.input_image_size)
     return StagedNetwork([ImageEncoder(sam)], (torch.zeros(1, side, side, 3, dtype=torch.uint8),))
 
 

@@ -1,0 +1,73 @@
+"""What a run folder's model.json says: all that is needed, beside the weights, to run its model."""
+
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from cvtool.errors import CvtoolError, reason
+
+FORMAT_VERSION = 1
+SPEC_FILE, WEIGHTS_FILE = "model.json", "model.safetensors"
+
+
+class ModelSpec(Struct, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    task: Literal["classify", "segment", "instances"]
+    architecture: Literal["timm", "classifier", "unet", "deeplabv3plus", "boundary"]
+    """The first is a published classifier with its own head."""
+    encoder: str
+    """A timm architecture, built with `encoder_options`."""
+    encoder_options: dict[str, Any] = {}
+    classes: dict[int, str]
+    background: bool = False
+    """Whether an output for "none of the classes" comes before theirs."""
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+    size: int | None = None
+    """A classifier's square input. For the others, the short side to scale to; None keeps the scale."""
+    crop_share: float = 1.0
+    """How much of the short side a classifier sees."""
+    least_area: int = 0
+    """Smaller objects, in pixels as the network sees them, are taken for noise."""
+    training: dict[str, Any] = {}
+    """How it was made. For people; nothing reads it."""
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / SPEC_FILE
+        try:
+            return decode_versioned(path.read_bytes(), cls, folder)
+        except (OSError, msgspec.DecodeError) as error:
+            raise CvtoolError(f"cannot read {path}: {reason(error)}") from error
+
+    @property
+    def fixed_side(self) -> int | None:
+        """The only input size that some transformer encoders take."""
+        return self.encoder_options.get("img_size")
+
+    @property
+    def outputs(self) -> list[str]:
+        """A name for each of the network's outputs. Those that are not classes start with NUL."""
+        boundary = self.architecture == "boundary"
+        return ["\0background"] * self.background + list(self.classes.values()) + ["\0boundary"] * boundary
+
+    @property
+    def blueprint(self) -> dict[str, Any]:
+        """The fields of `cvtool.models.trainable.Blueprint`."""
+        shared = ("architecture", "encoder", "encoder_options", "mean", "std")
+        return {name: getattr(self, name) for name in shared} | {"outputs": len(self.outputs)}
+
+
+class _Versioned(Struct):
+    format_version: int
+
+
+Stored = TypeVar("Stored")
+
+
+def decode_versioned(text: bytes | str, kind: type[Stored], folder: Path) -> Stored:
+    if msgspec.json.decode(text, type=_Versioned).format_version > FORMAT_VERSION:
+        raise CvtoolError(f"{folder} was written by a newer cvtool; upgrade to open it")
+    return msgspec.json.decode(text, type=kind)

@@ -1,0 +1,44 @@
+"""A timm network with a linear head."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from cvtool.models.layers import Normalize
+from cvtool.models.stages import Stage
+
+
+class Embedding(Stage):
+    def __init__(self, normalize: Normalize, network: nn.Module) -> None:
+        super().__init__()
+        self.normalize = normalize
+        self.network = network
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor]:
+        """(B, S, S, 3) uint8 RGB to (B, width)."""
+        return (self.network(self.normalize(pixels)),)
+
+
+class Probabilities(Stage):
+    needs_fp32 = True
+
+    def __init__(self, head: nn.Module) -> None:
+        super().__init__()
+        self.head = head
+
+    def forward(self, embedding: Tensor) -> tuple[Tensor]:
+        return (self.head(embedding).softmax(1),)
+
+
+class Classifier(nn.Module):
+    def __init__(self, normalize: Normalize, network: Any, head: nn.Module) -> None:
+        super().__init__()
+        self.encoder = Embedding(normalize, network)
+        self.head = head
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor]:
+        """(B, S, S, 3) uint8 RGB to (B, classes) logits."""
+        return (self.head(*self.encoder(pixels)),)
+
+    def stages(self) -> list[Stage]:
+        return [self.encoder, Probabilities(self.head)]

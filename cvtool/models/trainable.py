@@ -1,0 +1,79 @@
+"""Builds the networks that `finetune` trains, by architecture name, and loads them to predict."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from cvtool.models.classifier import Classifier
+from cvtool.models.deeplab import DeepLabDecoder
+from cvtool.models.dense import DenseNetwork
+from cvtool.models.encoders import FeatureMaps, timm_model
+from cvtool.models.layers import Normalize
+from cvtool.models.stages import StagedNetwork
+from cvtool.models.unet import UNetDecoder
+from cvtool.models.weights import load_strictly, read_weights
+
+Trainable = Classifier | DenseNetwork
+
+# The decoder, the stride of the logits, and whether the encoder's last stage is dilated.
+_DENSE = {
+    "unet": (UNetDecoder, 2, False),
+    "boundary": (UNetDecoder, 1, False),
+    "deeplabv3plus": (DeepLabDecoder, 4, True),
+}
+_EXAMPLE_SIDE = 128
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    architecture: str
+    encoder: str
+    encoder_options: Mapping[str, Any]
+    mean: Sequence[float]
+    std: Sequence[float]
+    outputs: int
+
+    def build(self, pretrained_encoder: Path | None = None) -> Trainable:
+        normalize = Normalize(self.mean, self.std)
+        origin = (self.encoder, self.encoder_options, pretrained_encoder)
+        if self.architecture == "timm":
+            return Classifier(normalize, timm_model(*origin), nn.Identity())
+        if self.architecture == "classifier":
+            network = timm_model(*origin, num_classes=0)
+            return Classifier(normalize, network, nn.Linear(_width_of(network, self.side), self.outputs))
+        decoder, stride, dilated = _DENSE[self.architecture]
+        encoder = FeatureMaps(*origin, dilated)
+        stride = math.gcd(stride, self.side)
+        network = DenseNetwork(
+            normalize, encoder, decoder(encoder.channels, encoder.strides), self.outputs, stride
+        )
+        network.free_axes = {} if "img_size" in self.encoder_options else {0: (1, 2)}
+        return network
+
+    @property
+    def side(self) -> int:
+        """Of a square picture that the encoder takes."""
+        return int(self.encoder_options.get("img_size", _EXAMPLE_SIDE))
+
+
+def load_network(folder: Path, side: int | None = None, **fields: Any) -> StagedNetwork:
+    """`side` is that of the square input, for a classifier. `fields` are a Blueprint's."""
+    blueprint = Blueprint(**fields)
+    if blueprint.architecture == "timm":
+        model = blueprint.build(folder)
+    else:
+        model = blueprint.build()
+        load_strictly(model, read_weights(folder), folder)
+    side = side or blueprint.side
+    return StagedNetwork(model.stages(), (torch.zeros(1, side, side, 3, dtype=torch.uint8),))
+
+
+def _width_of(network: nn.Module, side: int) -> int:
+    """Measured, because what timm's attributes say of it differs from family to family."""
+    with torch.no_grad():
+        return int(network.eval()(torch.zeros(1, 3, side, side)).shape[1])

@@ -1,0 +1,18 @@
+"""What a user can ask of a predictor."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cvtool.predict.catalogue import DEFAULT_MASK_MODEL
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    threshold: float | None = None
+    labels: Sequence[str] = ()
+    """The classes to report; all, if empty."""
+    size: int | None = None
+    mask_model: str = DEFAULT_MASK_MODEL
+    top: int = 5
+    """How many of a classifier's likeliest classes count."""

@@ -1,0 +1,44 @@
+"""The base of predictors for the networks that `finetune` trains."""
+
+from abc import ABC, abstractmethod
+
+from cvtool.backends.hardware import Hardware
+from cvtool.backends.network import Network, Recipe, load_network
+from cvtool.errors import UsageError
+from cvtool.media.frame import Frame
+from cvtool.model_spec import ModelSpec
+from cvtool.predict.checkpoint import find_checkpoint
+from cvtool.predict.classes import choose_labels
+from cvtool.predict.request import Request
+from cvtool.records import Record
+
+
+class TrainedPredictor(ABC):
+    """Training sets `network` itself instead of calling `load`, and so scores what users will run."""
+
+    network: Network
+
+    def __init__(self, spec: ModelSpec, request: Request) -> None:
+        self.spec = spec
+        self.request = request
+        self.classes = spec.classes
+        self.size = request.size or spec.size
+        self._labels = choose_labels(request.labels or spec.classes.values(), spec.classes.values())
+        if spec.task == "classify" and spec.fixed_side not in (None, self.size):
+            raise UsageError(f"{request.model} takes only --size {spec.fixed_side}")
+
+    def load(self, hardware: Hardware) -> None:
+        options = self.spec.blueprint | {"side": self.size if self.spec.task == "classify" else None}
+        checkpoint = find_checkpoint(self.request.model)
+        recipe = Recipe("cvtool.models.trainable:load_network", checkpoint, options, is_small=True)
+        self.network = load_network(recipe, hardware)
+
+    def predict(self, record: Record, frame: Frame) -> None:
+        record.model, record.threshold = self.request.model, self.request.threshold
+        self._fill(record, frame)
+
+    @abstractmethod
+    def _fill(self, record: Record, frame: Frame) -> None: ...
+
+    def _wanted(self, label: str, score: float = 1) -> bool:
+        return label in self._labels and score >= (self.request.threshold or 0)
