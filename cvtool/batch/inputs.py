@@ -126,6 +126,30 @@ class Inputs:
         return any(fnmatchcase(relative, pattern) or fnmatchcase(name, pattern) for pattern in patterns)
 
 
+@dataclass
+class DescribedInputs(Inputs):
+    """The pictures that some labels are about. `named` holds the labels' own file or folder."""
+
+    pictures: Sequence[str] = ()
+    root: str | None = None
+
+    def foreseeable(self) -> Iterator[Source]:
+        return map(self.source, self.pictures)
+
+    @property
+    def is_single_file(self) -> bool:
+        return len(self.pictures) == 1
+
+    def includes(self, file: Path) -> bool:
+        is_among_labels = any(file.resolve().is_relative_to(os.path.realpath(path)) for path in self.named)
+        return is_among_labels or super().includes(file)
+
+    @cached_property
+    def _root(self) -> str:
+        folders = {os.path.dirname(os.path.abspath(path)) for path in self.pictures}
+        return os.path.abspath(self.root or os.path.commonpath(folders or [os.curdir]))
+
+
 def _identity(file: str | Path | int) -> tuple[int, int] | None:
     try:
         status = os.stat(file)

@@ -31,6 +31,8 @@ def plan_run(options: Options, formats: Mapping[str, Format], inputs: Inputs | N
         inputs.output = Path(os.path.realpath(path))
     output = Output(path, is_folder, options.overwrite, inputs.includes)
     output.check(inputs.foreseeable())
+    if formats[name].is_dataset:
+        output.check_empty()
     return Plan(inputs, formats[name], output)
 
 
@@ -58,12 +60,18 @@ def _implied_format(output: str | None, formats: Mapping[str, Format]) -> str:
     return implied or next(iter(formats))
 
 
+def _names_file(output: str) -> bool:
+    return bool(Path(output).suffix) or os.path.exists(output)
+
+
 def _writes_folder(name: str, format: Format, output: str | None, inputs: Inputs) -> bool:
     if output == "":
         raise UsageError("-o needs a name")
     names_folder = output not in (None, STANDARD_STREAM) and (
         output.endswith(os.sep) or os.path.isdir(output)
     )
+    if format.layout is Layout.FILE_OR_FOLDER:
+        return names_folder or (output not in (None, STANDARD_STREAM) and not _names_file(output))
     if format.layout is Layout.STREAM:
         if names_folder:
             raise UsageError(

@@ -1,7 +1,6 @@
 """What every reader gives."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -33,13 +32,3 @@ def blaming(place: str) -> Iterator[None]:
         raise InputError(f"{place}: not UTF-8 text; save it as UTF-8") from error
     except (InputError, ValueError, SyntaxError, OSError, OverflowError, RecursionError) as error:
         raise InputError(f"{place}: {reason(error)}") from error
-
-
-def listed(counts: Counter[str]) -> str:
-    """Such as "crowd regions (3), masks (20)"."""
-    return ", ".join(f"{what} ({count:,})" for what, count in counts.items() if count)
-
-
-def examples(names: Iterable[str], most: int = 3) -> str:
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

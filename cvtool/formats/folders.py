@@ -3,10 +3,11 @@
 import os
 
 from cvtool.errors import InputError
-from cvtool.formats.dataset import Dataset, examples, log
+from cvtool.formats.dataset import Dataset, log
 from cvtool.formats.tree import Tree, part_named
 from cvtool.media.kinds import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from cvtool.records import Label, Record
+from cvtool.wording import examples
 
 
 def recognises(tree: Tree) -> bool:

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from cvtool.errors import InputError
-from cvtool.formats.dataset import Dataset, blaming, listed, log
+from cvtool.formats.dataset import Dataset, blaming, log
 from cvtool.formats.polygons import bounds, fill
 from cvtool.formats.tree import Tree, endings, picture_size
 from cvtool.masks import Patch
@@ -19,6 +19,7 @@ from cvtool.media.frame import check_size
 from cvtool.media.kinds import IMAGE_SUFFIXES
 from cvtool.records import Label, Mask, Object, Polygon, Record
 from cvtool.regions import box_of
+from cvtool.wording import listed
 
 LOCAL_FILES = "/data/local-files/?d="
 _TASKS_START = re.compile(rb"\s*\[\s*\{")
@@ -106,9 +107,11 @@ def _blank_record(task: Task, answer: Answer, folder: str, tree: Tree) -> Record
     places = [os.path.join(base, each) for each in names for base in folders]
     if not tree.images:
         places[1:1] = [name, os.sep + name]
-    extras = {key: task.data[key] for key in ("part", "frame", "width", "height") if key in task.data}
+    extras: dict[str, Any] = {
+        key: task.data[key] for key in ("part", "frame", "width", "height") if key in task.data
+    }
     record = Record.about(next(filter(os.path.isfile, places), name))
-    known = msgspec.convert({"path": "", **extras}, Record, strict=False)
+    known = msgspec.convert(extras | {"path": ""}, Record, strict=False)
     sizes = [(region.original_width, region.original_height) for region in answer.result]
     size = next((size for size in [*sizes, (known.width, known.height)] if all(size)), (None, None))
     record.part, record.frame = known.part, known.frame

@@ -13,12 +13,13 @@ import numpy as np
 from PIL import Image
 
 from cvtool.errors import InputError
-from cvtool.formats.dataset import blaming, examples, log
+from cvtool.formats.dataset import blaming, log
 from cvtool.formats.tree import Tree, picture_size, read_lines
 from cvtool.media.frame import check_size
 from cvtool.media.kinds import IMAGE_SUFFIXES
 from cvtool.records import Record
 from cvtool.regions import ValueRuns
+from cvtool.wording import examples
 
 LEGEND = "legend.csv"
 GREY = 0x010101

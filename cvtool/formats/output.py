@@ -40,6 +40,18 @@ class Output(ExitStack):
                 for path in _namesakes(self.folder, sources):
                     self._check_free(path)
 
+    def check_empty(self) -> None:
+        """A data set is the whole of its folder, so anything else there would become part of it."""
+        if self.folder and not self._overwrite and self.folder.is_dir() and any(self.folder.iterdir()):
+            raise CvtoolError(f"{self.folder} is not empty; add --overwrite to write into it")
+
+    def strays(self, *subfolders: str) -> list[str]:
+        """Files in `subfolders` that this run did not write."""
+        assert self.folder
+        found = (path for name in subfolders for path in (self.folder / name).rglob("*.*"))
+        names = (path.relative_to(self.folder) for path in found)
+        return [str(name) for name in names if _folded(name) not in self._claimed]
+
     @cached_property
     def stream(self) -> BinaryIO:
         """The one file, or standard output."""

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from importlib import import_module
 
 from cvtool.errors import CvtoolError, InputError, UsageError
-from cvtool.formats.dataset import Dataset, examples, listed, log
+from cvtool.formats.dataset import Dataset, log
 from cvtool.formats.registry import READERS
 from cvtool.formats.tree import Tree, part_named, picture_size
 from cvtool.media.source import STANDARD_STREAM
 from cvtool.records import Object, Record
+from cvtool.wording import examples, listed
 
 _ROUNDING = 0.5
 """A box that sticks out by no more than this many pixels was rounded, not drawn, that way."""

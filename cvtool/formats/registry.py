@@ -9,6 +9,8 @@ class Layout(Enum):
     """One file, or standard output."""
     FOLDER = auto()
     """A folder of files."""
+    FILE_OR_FOLDER = auto()
+    """One file or standard output; or, if `-o` is not named like a file, a folder with the images too."""
     FILE_PER_INPUT = auto()
     """A folder; or, with a single input, the one file that `-o` names, or standard output."""
 
@@ -22,6 +24,7 @@ class Format:
     """`-o` ending in one of these names one file; it implies the first format that lists it."""
     needs_pixels: bool = False
     keeps_sound: bool = False
+    is_dataset: bool = False
 
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".gif", ".bmp", ".avif", ".heic")
@@ -33,6 +36,12 @@ FORMATS = {
     "table": Format("cvtool.formats.table:TableWriter"),
     "paths": Format("cvtool.formats.paths:PathsWriter"),
     "paths0": Format("cvtool.formats.paths:NulPathsWriter"),
+    "coco": Format("cvtool.formats.coco_writer:CocoWriter", Layout.FILE_OR_FOLDER, is_dataset=True),
+    "yolo": Format("cvtool.formats.yolo_writer:YoloWriter", Layout.FOLDER, is_dataset=True),
+    "voc": Format("cvtool.formats.voc_writer:VocWriter", Layout.FOLDER, is_dataset=True),
+    "label-studio": Format(
+        "cvtool.formats.label_studio_writer:LabelStudioWriter", Layout.FILE_OR_FOLDER, is_dataset=True
+    ),
     "overlay": Format(
         "cvtool.formats.overlay:OverlayWriter",
         Layout.FILE_PER_INPUT,

@@ -11,9 +11,10 @@ from functools import cached_property
 from pathlib import Path, PurePath
 
 from cvtool.errors import InputError
-from cvtool.formats.dataset import Dataset, blaming, examples
+from cvtool.formats.dataset import Dataset, blaming
 from cvtool.media.kinds import IMAGE_SUFFIXES
 from cvtool.media.source import STANDARD_STREAM, Source
+from cvtool.wording import examples
 
 IMAGE_FOLDERS = frozenset("images image imgs img jpegimages pngimages img_dir".split())
 CLASS_MASK_FOLDERS = frozenset("masks mask labels annotations segmentationclass ann_dir".split())

@@ -8,10 +8,11 @@ import msgspec
 
 from cvtool.errors import InputError
 from cvtool.formats.class_names import NAME_FILES, read_class_names
-from cvtool.formats.dataset import Dataset, blaming, examples, log
+from cvtool.formats.dataset import Dataset, blaming, log
 from cvtool.formats.polygons import bounds, fill
 from cvtool.formats.tree import Tree, files_below, is_part_list, picture_size, read_lines
 from cvtool.records import Object, Record
+from cvtool.wording import examples
 
 _ROW = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t,]+[-+.\de]+){4}")
 _SETTINGS_FILES = ("data.yaml", "dataset.yaml", "data.yml")
@@ -40,12 +41,12 @@ def read(tree: Tree) -> Dataset:
     settings, folder = _read_settings(tree)
     places = _follow_settings(settings, folder, tree)
     pictures = tree.pictures()
-    for part, place in places:
+    for its_part, place in places:
         if os.path.isfile(place):
-            tree.read_part_list(place, part, pictures)
+            tree.read_part_list(place, its_part, pictures)
         else:
             for picture in files_below(place):
-                tree.listed_parts[picture].append(part)
+                tree.listed_parts[picture].append(its_part)
     if not places:
         tree.read_part_lists(pictures)
     labels = _labels_of(pictures, tree)

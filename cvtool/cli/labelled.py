@@ -1,0 +1,88 @@
+"""What convert and eval do to labels between reading and using them."""
+
+import gc
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain
+
+from cvtool.errors import CvtoolError, UsageError
+from cvtool.formats.dataset import Dataset
+from cvtool.formats.reading import read_dataset
+from cvtool.media.source import STANDARD_STREAM
+from cvtool.predict.checkpoint import LocalCheckpoint, find_checkpoint
+from cvtool.predict.classes import choose_labels, classes_of
+from cvtool.records import ClassTable, Record
+
+
+def open_labels(
+    path: str,
+    format: str | None = None,
+    subset: str | None = None,
+    images: str | None = None,
+    about: Dataset | None = None,
+    clip: bool = True,
+) -> Dataset:
+    """Records from a model also get that model's whole class table."""
+    if path == STANDARD_STREAM and sys.stdin.isatty():
+        raise UsageError("- reads standard input, but nothing is piped in")
+    gc.set_threshold(1_000_000)  # millions of boxes, none of them in a cycle, would be searched over and over
+    dataset = read_dataset(path, format, subset, images, about=about, clip=clip)
+    if not isinstance(dataset.records, list):
+        records, start = iter(dataset.records), []
+        for record in records:
+            start.append(record)
+            if record.error is None:
+                table = _class_table(record.model) if record.model else {}
+                if all(table.get(class_id) == name for class_id, name in dataset.classes.items()):
+                    dataset.classes.update(table)
+                break
+        dataset.records = chain(start, records)
+    return dataset
+
+
+def edit_labels(
+    dataset: Dataset, threshold: float | None, wanted: Collection[str], renames: Mapping[str, str]
+) -> None:
+    """Renames classes, then keeps the `wanted` ones, by old or new name, that reach `threshold`."""
+    if wanted or renames:
+        dataset.records = list(dataset.records)  # now every class is known
+        names = list(dataset.classes.values())
+        new_name = {name: name for name in names}
+        new_name |= {name: new for old, new in renames.items() for name in choose_labels([old], names)}
+        kept = choose_labels(wanted or names, [*names, *renames.values()])
+        ids: dict[str, int] = {}
+        for class_id, name in sorted(dataset.classes.items()):
+            if name in kept or new_name[name] in kept:
+                ids.setdefault(new_name[name], class_id)
+        dataset.classes = {class_id: name for name, class_id in ids.items()}
+        for record in dataset.records:
+            for findings in (record.objects or [], record.segments or [], record.labels or []):
+                for place, each in reversed(list(enumerate(findings))):
+                    if each.label in kept or new_name[each.label] in kept:
+                        each.label, each.class_id = new_name[each.label], ids[new_name[each.label]]
+                    else:
+                        del findings[place]
+    if threshold is not None:
+        dataset.records = _confident(dataset.records, threshold)
+
+
+def _confident(records: Iterable[Record], threshold: float) -> Iterator[Record]:
+    for record in records:
+        for findings in (record.objects or [], record.segments or [], record.labels or []):
+            for place, each in reversed(list(enumerate(findings))):
+                if each.score is not None and each.score < threshold:
+                    del findings[place]
+                    record.threshold = max(threshold, record.threshold or 0)
+        if record.threshold is not None:
+            record.threshold = max(threshold, record.threshold)
+        yield record
+
+
+def _class_table(model: str) -> ClassTable:
+    """Empty if the model is gone, or if finding out could mean a download."""
+    with suppress(CvtoolError):
+        checkpoint = find_checkpoint(model)
+        if isinstance(checkpoint, LocalCheckpoint) or (checkpoint.card and checkpoint.card.classes):
+            return classes_of(checkpoint)
+    return {}

@@ -1,0 +1,107 @@
+"""What `cvtool eval` does once it has read its inputs."""
+
+import os
+import sys
+from collections.abc import Collection
+from contextlib import closing
+
+import msgspec
+
+from cvtool.batch.inputs import DescribedInputs
+from cvtool.cli.labelled import edit_labels
+from cvtool.cli.options import Options
+from cvtool.errors import CvtoolError
+from cvtool.formats.dataset import UNNAMED_OBJECT, Dataset, log
+from cvtool.formats.output import Output
+from cvtool.metrics.pairing import align_classes, pair_images
+from cvtool.metrics.scoring import Evaluation, Scores
+from cvtool.wording import shown
+
+
+def report_output(path: str, options: Options) -> Output:
+    files = [name for name in options.inputs if os.path.isfile(name)]
+    output = Output(path, False, options.overwrite, DescribedInputs(files).includes)
+    output.check(())
+    return output
+
+
+def run_model(options: Options, model: str, truth: Dataset) -> tuple[Dataset, int]:
+    """Everything that `model` sees in the truth's images, and the exit status."""
+    from cvtool.cli.predicting import predicted_jobs
+    from cvtool.cli.progress import Tally, watch_slow_steps
+    from cvtool.predict.tasks import predictor_for
+
+    watch_slow_steps(options)
+    inputs = DescribedInputs(pictures=list(dict.fromkeys(record.file for record in truth.records)))
+    has_masks = any(
+        record.segments or any(each.mask for each in record.objects or ()) for record in truth.records
+    )
+    predictor = predictor_for(model, threshold=0, masks=has_masks)
+    records = []
+    jobs = predicted_jobs(options, inputs.foreseeable(), predictor)
+    with Tally(options, inputs.foreseeable(), None) as tally, closing(jobs):
+        for source, results in jobs:
+            for result in results:
+                records.append(result.record)
+                if result.record.error:
+                    tally.input_failed(source, result.record.error)
+                tally.frame_done(0)
+            tally.input_done()
+    return Dataset(records, dict(predictor.classes)), tally.conclude()
+
+
+def score(predictions: Dataset, truth: Dataset, wanted: Collection[str], report: Output | None) -> None:
+    true = list(truth.records)
+    if not any(record.findings for record in true):
+        raise CvtoolError("the truth holds no labels to score against")
+    if all(isinstance(record.id, int) for record in true):
+        true.sort(key=lambda record: record.id or 0)  # COCO breaks ties between equal scores in this order
+    predicted, remarks = pair_images(list(predictions.records), true)
+    if truth.format == "instances" and list(truth.classes.values()) == [UNNAMED_OBJECT]:
+        for record in predicted:  # this truth has no classes, so any name is right
+            for each in record.findings:
+                each.label = UNNAMED_OBJECT
+    mismatches = align_classes(predicted, predictions.classes.values(), true, truth.classes.values())
+    edit_labels(truth, None, wanted, {})
+    evaluation = Evaluation(predicted, true, truth.classes.values())
+    scores = dict(evaluation.scores)
+    per_class = scores.pop("per_class")
+    if not scores:
+        raise CvtoolError(
+            "nothing can be scored: the two sides hold different kinds of labels, such as boxes and masks"
+        )
+    cut = max(record.threshold or 0 for record in predicted)
+    if cut and "recall" in scores:
+        log.warning(
+            f"the predictions were cut at {cut:g}, so AP is understated; use --threshold 0, or eval -m"
+        )
+        scores = {name: scores[name] for name in ("precision", "recall", "f1")} | {"threshold": cut} | scores
+    scores |= {name: value for name, value in (remarks | mismatches).items() if value}
+    if report:
+        from cvtool.cli.score_report import report_page
+
+        with report:
+            report.send(report_page(scores, evaluation))
+    if sys.stdout.isatty():
+        _print_tables(scores, per_class)
+    else:
+        sys.stdout.buffer.write(msgspec.json.encode(scores | {"per_class": per_class}) + b"\n")
+
+
+def _print_tables(scores: Scores, per_class: dict[str, Scores]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    from cvtool.formats.text import printable
+
+    names = dict.fromkeys(name for row in per_class.values() for name in row)
+    columns = [name for name in names if not name.endswith("75") and not name.startswith("best")]
+    classes = Table("class", *(Column(name, justify="right") for name in columns), box=None)
+    for label, row in per_class.items():
+        classes.add_row(Text(printable(label)), *(shown(row.get(name)) for name in columns))
+    overall = Table("", Column(justify="right", style="bold"), box=None)
+    for name, value in scores.items():
+        if not isinstance(value, list):
+            overall.add_row(name, shown(value))
+    Console().print(classes, overall)

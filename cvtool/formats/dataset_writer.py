@@ -1,0 +1,141 @@
+"""The base of the data set formats. They list every class, so labels are written at the end."""
+
+import os
+import shutil
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from cvtool.errors import InputError
+from cvtool.formats.dataset import log
+from cvtool.formats.output import Output
+from cvtool.formats.tree import IMAGE_FOLDERS, part_named
+from cvtool.formats.writer import Result, Writer
+from cvtool.media.frame import Frame
+from cvtool.media.source import STANDARD_STREAM, Source
+from cvtool.records import ClassTable, Object, Record
+from cvtool.regions import objects_in
+from cvtool.wording import examples, listed
+
+
+@dataclass
+class Example:
+    record: Record
+    name: PurePath
+    """Of its image, below the folder of images."""
+    size: tuple[int, int]
+    objects: list[Object]
+
+
+class DatasetWriter(Writer):
+    name: str
+    holds: frozenset[str]
+    """Which of the things that `_count_losses` names the format can hold."""
+
+    def __init__(self, output: Output, classes: ClassTable) -> None:
+        super().__init__(output, classes)
+        self.examples: list[Example] = []
+        self.lost: Counter[str] = Counter()
+        self._absent: list[str] = []
+
+    @abstractmethod
+    def image_folder(self, part: str | None) -> PurePath: ...
+
+    @abstractmethod
+    def write_labels(self, classes: dict[str, int]) -> None:
+        """`classes` gives each name's id, in the order of the ids."""
+
+    def write(self, source: Source, results: Iterator[Result]) -> None:
+        frames: Iterator[Frame] | None = None
+        for result in results:
+            record = result.record
+            if record.error is not None:
+                continue
+            if record.part:
+                record.part = part_named(record.part) or "train"
+            name, frame = source.name, result.frame
+            is_extracted = self.output.folder and (record.frame is not None or source.path == STANDARD_STREAM)
+            if frame is None and (is_extracted or not (record.width and record.height)):
+                from cvtool.media.reading import read_frames
+
+                frames = frames or read_frames(source)
+                frame = next((each for each in frames if (each.index or 0) == (record.frame or 0)), None)
+                if frame is None:
+                    raise InputError(f"has no frame {record.frame}")
+                record.width, record.height = frame.size
+            if self.output.folder:
+                name = self._place_image(source, record, frame if is_extracted else None)
+            assert record.width and record.height
+            self.examples.append(Example(record, name, (record.width, record.height), objects_in(record)))
+
+    def finish(self) -> None:
+        ids = {name: class_id for class_id, name in sorted(self.classes.items(), reverse=True)}
+        for label in sorted({each.label for one in self.examples for each in one.objects} - ids.keys()):
+            ids[label] = max(ids.values(), default=0) + 1
+        self._count_losses()
+        self.write_labels(dict(sorted(ids.items(), key=lambda entry: entry[1])))
+        # Every prediction has a score, so only a conversion has reason to remark on it.
+        if scores := self.lost.pop("scores", 0):
+            log.info(f"{self.name} cannot hold scores ({scores:,})")
+        if self.lost.total():
+            log.warning(f"{self.name} cannot hold, so these were dropped: {listed(self.lost)}")
+        if self._absent:
+            log.warning(f"images that were not found, and so not copied: {examples(self._absent)}")
+        if not self.output.folder and any(one.record.frame is not None for one in self.examples):
+            log.warning(
+                "other tools cannot open frames inside a video; give -o a folder to get them as images"
+            )
+        if self.output.folder and (strays := self.output.strays(self.image_folder(None).parts[0])):
+            log.warning(
+                f"{self.output.folder} still holds older images, now part of the set: {examples(strays)}"
+            )
+
+    def save(self, name: PurePath | str, content: bytes) -> None:
+        """As `name` in the folder, or else as the run's one file."""
+        if self.output.folder:
+            with self.output.create(PurePath(name)) as file:
+                file.write(content)
+        else:
+            self.output.send(content)
+
+    def _place_image(self, source: Source, record: Record, frame: Frame | None) -> PurePath:
+        """Copies the image, or saves `frame`, under a stem that no other image has."""
+        names = list(source.name.parts)
+        while record.part and len(names) > 1 and (part_named(names[0]) or names[0].lower() in IMAGE_FOLDERS):
+            del names[0]
+        name, folder = PurePath(*names), self.image_folder(record.part)
+        if frame:
+            number = "" if record.frame is None else f"_{record.frame:06d}"
+            name = name.with_name(f"{name.stem}{number}.jpg")
+            record.frame = record.time = None
+        target = self.output.claim(folder / name, ".label").with_suffix(name.suffix)
+        if frame:
+            from PIL import Image
+
+            from cvtool.media.image_writer import save_picture
+
+            with self.output.create(target) as file:
+                save_picture(file, ".jpg", Image.fromarray(frame.pixels()))
+        elif os.path.isfile(source.path):
+            with source.open()[0] as original, self.output.create(target) as file:
+                shutil.copyfileobj(original, file)
+        else:
+            self._absent.append(source.path)
+        return target.relative_to(folder)
+
+    def _count_losses(self) -> None:
+        if "crowd regions" not in self.holds:
+            for one in self.examples:
+                singles = [each for each in one.objects if not each.crowd]
+                self.lost["crowd regions"] += len(one.objects) - len(singles)
+                one.objects = singles
+        objects = [each for one in self.examples for each in one.objects]
+        counts = {
+            "masks": sum(each.mask is not None for each in objects),
+            "scores": sum(each.score is not None for each in objects),
+            "difficult flags": sum(each.difficult for each in objects),
+            "whole-image labels": sum(len(one.record.labels or ()) for one in self.examples),
+        }
+        self.lost.update({what: count for what, count in counts.items() if what not in self.holds})

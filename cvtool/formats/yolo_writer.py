@@ -1,0 +1,41 @@
+"""YOLO: images/, labels/ and data.yaml. Objects with masks become polygons."""
+
+from pathlib import PurePath
+
+import yaml
+
+from cvtool.formats.dataset_writer import DatasetWriter
+from cvtool.formats.polygons import single_outline
+from cvtool.records import Object
+
+
+class YoloWriter(DatasetWriter):
+    name = "yolo"
+    holds = frozenset(["masks"])
+
+    def image_folder(self, part: str | None) -> PurePath:
+        return PurePath("images", part or "")
+
+    def write_labels(self, classes: dict[str, int]) -> None:
+        indices = {name: index for index, name in enumerate(classes)}
+        for one in self.examples:
+            rows = [_row(each, indices[each.label], *one.size) for each in one.objects]
+            self.save(
+                PurePath("labels", one.record.part or "", one.name.with_suffix(".txt")),
+                "".join(rows).encode(),
+            )
+        parts = {one.record.part for one in self.examples}
+        folders = {part: f"images/{part}" for part in ("train", "val", "test") if part in parts}
+        train = folders.get("train") or next(iter(folders.values()), "images")
+        # Trainers refuse a file that lacks either of train and val.
+        settings = {"train": train, "val": train, **folders, "nc": len(classes), "names": list(classes)}
+        self.save("data.yaml", yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode())
+
+
+def _row(each: Object, index: int, width: int, height: int) -> str:
+    if each.mask and (polygon := single_outline(each.mask)):
+        shares = (value / (height if place % 2 else width) for place, value in enumerate(polygon))
+        return f"{index} {' '.join(f'{min(1, max(0, share)):.6f}' for share in shares)}\n"
+    x1, y1, x2, y2 = each.box
+    centre_x, centre_y = (x1 + x2) / 2 / width, (y1 + y2) / 2 / height
+    return f"{index} {centre_x:.6f} {centre_y:.6f} {(x2 - x1) / width:.6f} {(y2 - y1) / height:.6f}\n"

@@ -1,0 +1,19 @@
+"""Lists that fit in a one-line message."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+
+def listed(counts: Counter[str]) -> str:
+    """Such as "crowd regions (3), masks (20)"."""
+    return ", ".join(f"{what} ({count:,})" for what, count in counts.items() if count)
+
+
+def examples(names: Iterable[str], most: int = 3) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def shown(value: object) -> str:
+    """A score, or anything else, as a table shows it."""
+    return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
