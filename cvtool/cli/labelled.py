@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
 
@@ -12,7 +12,7 @@ from cvtool.formats.reading import read_dataset
 from cvtool.media.source import STANDARD_STREAM
 from cvtool.predict.checkpoint import LocalCheckpoint, find_checkpoint
 from cvtool.predict.classes import choose_labels, classes_of
-from cvtool.records import ClassTable, Record
+from cvtool.records import ClassTable, Finding, Record
 
 
 def open_labels(
@@ -56,27 +56,27 @@ def edit_labels(
             if name in kept or new_name[name] in kept:
                 ids.setdefault(new_name[name], class_id)
         dataset.classes = {class_id: name for name, class_id in ids.items()}
+        kept |= {name for name in names if new_name[name] in kept}
         for record in dataset.records:
-            for findings in (record.objects or [], record.segments or [], record.labels or []):
-                for place, each in reversed(list(enumerate(findings))):
-                    if each.label in kept or new_name[each.label] in kept:
-                        each.label, each.class_id = new_name[each.label], ids[new_name[each.label]]
-                    else:
-                        del findings[place]
+            _keep(record, lambda each: each.label in kept)
+            for each in record.findings:
+                each.label, each.class_id = new_name[each.label], ids[new_name[each.label]]
     if threshold is not None:
         dataset.records = _confident(dataset.records, threshold)
 
 
 def _confident(records: Iterable[Record], threshold: float) -> Iterator[Record]:
     for record in records:
-        for findings in (record.objects or [], record.segments or [], record.labels or []):
-            for place, each in reversed(list(enumerate(findings))):
-                if each.score is not None and each.score < threshold:
-                    del findings[place]
-                    record.threshold = max(threshold, record.threshold or 0)
-        if record.threshold is not None:
-            record.threshold = max(threshold, record.threshold)
+        if record.threshold is not None or any(each.score is not None for each in record.findings):
+            record.threshold = max(threshold, record.threshold or 0)
+        _keep(record, lambda each: each.score is None or each.score >= threshold)
         yield record
+
+
+def _keep(record: Record, is_wanted: Callable[[Finding], bool]) -> None:
+    record.objects = record.objects and [each for each in record.objects if is_wanted(each)]
+    record.segments = record.segments and [each for each in record.segments if is_wanted(each)]
+    record.labels = record.labels and [each for each in record.labels if is_wanted(each)]
 
 
 def _class_table(model: str) -> ClassTable:

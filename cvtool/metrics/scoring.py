@@ -7,11 +7,12 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+from pycocotools.mask import area
 
 from cvtool.metrics import pixels
 from cvtool.metrics.average_precision import Array, Columns, Matching
 from cvtool.records import Object, Record, Segment
-from cvtool.regions import objects_in
+from cvtool.regions import as_rle, objects_in
 
 Scores = dict[str, Any]
 
@@ -147,14 +148,18 @@ class Evaluation:
             self.scores["arand"] = fmean(rand_errors)
 
     def _regions(self, record: Record, threshold: float = 0) -> list[Object | Segment]:
-        """Those that have a mask, in the order in which they claim pixels."""
+        """Those that have a mask, in the order in which they claim pixels: sure and small first."""
         every: Sequence[Object | Segment] = record.segments or record.objects or ()
         kept = [each for each in every if each.mask and each.label in self._index]
         kept = [each for each in kept if each.score is None or each.score >= threshold]
-        return sorted(kept, key=lambda each: (each.crowd, -(each.score or 0), each.area or 0))
+        return sorted(kept, key=lambda each: (each.crowd, -(each.score or 0), _pixel_count(each)))
 
     def _classes(self, regions: Sequence[Object | Segment]) -> Array:
         return np.array([self._index[each.label] for each in regions], int)
+
+
+def _pixel_count(region: Object | Segment) -> int:
+    return int(area(as_rle(region.mask))) if region.mask else 0
 
 
 def _kinds(records: Sequence[Record]) -> set[str]:
