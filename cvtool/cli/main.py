@@ -16,6 +16,7 @@ from cvtool.cli.completion import completion
 from cvtool.cli.convert import convert
 from cvtool.cli.detect import detect
 from cvtool.cli.evaluate import evaluate
+from cvtool.cli.finetune import finetune
 from cvtool.cli.instances import instances
 from cvtool.cli.messages import WarningHandler, complain
 from cvtool.cli.models import models
@@ -26,7 +27,19 @@ from cvtool.errors import CvtoolError, Stopped, UsageError, reason
 
 
 @click.group(
-    commands=[detect, instances, segment, classify, redact, mvextract, evaluate, convert, models, completion],
+    commands=[
+        detect,
+        instances,
+        segment,
+        classify,
+        redact,
+        mvextract,
+        finetune,
+        evaluate,
+        convert,
+        models,
+        completion,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="cvtool", message="%(prog)s %(version)s")

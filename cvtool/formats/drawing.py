@@ -15,7 +15,7 @@ _SMALLEST_TEXT = 11
 _TINT = 100
 
 
-def draw_record(pixels: Pixels, record: Record) -> Pixels:
+def draw_record(pixels: Pixels, record: Record, captioned: bool = True) -> Pixels:
     if not record.findings:
         return pixels
     canvas = _Canvas(pixels)
@@ -34,7 +34,7 @@ def draw_record(pixels: Pixels, record: Record) -> Pixels:
         canvas.tint(Patch.decode(mask), class_colour(label))
     for found in reversed(objects):  # the best end up on top
         canvas.outline(found.box, class_colour(found.label), thin=found.mask is not None)
-    canvas.write(captions)
+    canvas.write(captions if captioned else [])
     return np.array(canvas.picture)
 
 

@@ -25,7 +25,9 @@ class YoloWriter(DatasetWriter):
                 "".join(rows).encode(),
             )
         parts = {one.record.part for one in self.examples}
-        folders: dict[str, object] = {part: f"images/{part}" for part in ("train", "val", "test") if part in parts}
+        folders: dict[str, object] = {
+            part: f"images/{part}" for part in ("train", "val", "test") if part in parts
+        }
         train = folders.get("train") or next(iter(folders.values()), "images")
         # Trainers refuse a file that lacks either of train and val.
         settings = {"train": train, "val": train, **folders, "nc": len(classes), "names": list(classes)}

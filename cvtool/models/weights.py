@@ -37,11 +37,11 @@ def renamed(weights: Mapping[str, Tensor], rules: Sequence[tuple[str, str]]) -> 
 
 
 def load_strictly(module: nn.Module, weights: Mapping[str, Tensor], origin: Path) -> None:
-    expected, weights = _without_counters(module.state_dict()), _without_counters(weights)
-    shared = expected.keys() & weights.keys()
+    expected, given = _without_counters(module.state_dict()), _without_counters(weights)
+    shared = expected.keys() & given.keys()
     problems = {
         "missing": expected.keys() - shared,
-        "unexpected": weights.keys() - shared,
+        "unexpected": given.keys() - shared,
         "of the wrong shape": {name for name in shared if weights[name].shape != expected[name].shape},
     }
     found = [f"{len(names)} {kind}, such as {min(names)}" for kind, names in problems.items() if names]

@@ -1,0 +1,43 @@
+"""Training batches. Each follows from the seed and its step alone, which makes resuming exact."""
+
+import math
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from cvtool.training.data import Tensors
+from cvtool.training.task import Probe, Task
+
+
+def derived_seed(*numbers: int) -> int:
+    return int(np.random.SeedSequence(numbers).generate_state(1)[0])
+
+
+class Batches(Dataset[Tensors]):
+    def __init__(self, task: Task, probe: Probe, batch_size: int, seed: int) -> None:
+        self._task, self._probe, self._seed = task, probe, seed
+        self.batch_size = batch_size
+        self.per_epoch = math.ceil(len(task.epoch) / batch_size)
+        self._order: tuple[int, list[int]] = (-1, [])
+
+    def __getitem__(self, step: int) -> Tensors:
+        epoch, position = divmod(step, self.per_epoch)
+        if self._order[0] != epoch:
+            self._order = (
+                epoch,
+                np.random.default_rng([self._seed, epoch]).permutation(self._task.epoch).tolist(),
+            )
+        order, first = self._order[1], position * self.batch_size
+        torch.default_generator.manual_seed(derived_seed(self._seed, step, 0))
+        # An epoch's last batch is filled from its start: batch norm needs full batches.
+        examples = [
+            self._task.example(order[index % len(order)], self._probe)
+            for index in range(first, first + self.batch_size)
+        ]
+        return tuple(torch.stack(parts) for parts in zip(*examples, strict=True))
+
+    def starting_at(self, step: int, workers: int) -> Iterator[Tensors]:
+        return iter(DataLoader(self, batch_size=None, sampler=count(step), num_workers=workers))

@@ -1,0 +1,117 @@
+"""Training a classifier."""
+
+import math
+from collections import Counter
+from typing import cast
+
+import torch
+from msgspec import structs
+from torch import Tensor, nn
+from torch.nn import functional
+from torchvision.transforms import InterpolationMode, v2
+
+from cvtool.errors import CvtoolError, InputError
+from cvtool.media.frame import with_short_side
+from cvtool.media.image import ImageFrame
+from cvtool.model_spec import ModelSpec
+from cvtool.models.trainable import Trainable
+from cvtool.predict.classifier import ImageClassifier
+from cvtool.records import Record
+from cvtool.training.data import Data, Decoded, Tensors, frame_of
+from cvtool.training.probe import fit_linear, held_out_skill
+from cvtool.training.task import Probe, Task
+from cvtool.wording import examples
+
+_PROBED_IMAGES = 512
+# Images are kept a little larger than the network sees them, so that zoomed crops stay sharp.
+_STORED_SHARE = 1.4
+
+
+class Classify(Task):
+    headline = "accuracy"
+    predictor = ImageClassifier
+    batch_size = 16
+    learning_rate = 1e-3
+    examples_wanted = 3000
+
+    @staticmethod
+    def design(start: ModelSpec, data: Data, size: int | None) -> ModelSpec:
+        if unclear := [record.path for record in (*data.train, *data.val) if len(record.labels or ()) != 1]:
+            raise CvtoolError(
+                f"classify needs one class per image (a folder per class); not so: {examples(unclear)}"
+            )
+        if len({_label(record) for record in data.train}) < 2:
+            raise CvtoolError("classify needs training images of at least two classes")
+        options = start.encoder_options | ({"img_size": size} if size and start.fixed_side else {})
+        return structs.replace(start, encoder_options=options, size=size or start.size)
+
+    def __init__(self, spec: ModelSpec, data: Data, threads: int) -> None:
+        assert spec.size
+        self.side = spec.size
+        self.validation_pixels = len(data.val) * self.side**2
+        self._labels = torch.tensor([spec.outputs.index(_label(record)) for record in data.train])
+        self._images = Decoded([*data.train, *data.val], self._decode, threads)
+        # A class a hundred times rarer than the commonest is shown ten times as often.
+        counts = Counter(self._labels.tolist())
+        repeats = [round(math.sqrt(max(counts.values()) / counts[label])) for label in self._labels.tolist()]
+        self.epoch = [image for image, times in enumerate(repeats) for _ in range(times)]
+        self._whole = v2.Compose(
+            [v2.Resize(int(self.side / spec.crop_share), InterpolationMode.BICUBIC), v2.CenterCrop(self.side)]
+        )
+        self._augment = v2.Compose(
+            [v2.RandomResizedCrop(self.side, scale=(0.4, 1)), v2.ColorJitter(0.2, 0.2, 0.2)]
+        )
+
+    def probe(self, model: Trainable) -> Probe:
+        """Leaves the probe in the head: a random head's large gradients would wreck the encoder."""
+        head = cast(nn.Linear, model.head)
+        chosen = self._spread_over_classes()
+        labels = self._labels[chosen].to(head.weight.device)
+        is_held_out = torch.zeros_like(labels, dtype=torch.bool)
+        is_held_out[labels.argsort(stable=True)[1::3]] = True
+        features = self._features(model, chosen, mirrored=False)
+        mirrored = self._features(model, chosen[is_held_out.cpu()], mirrored=True)
+        skill, mirrored_skill = held_out_skill(features, labels, is_held_out, mirrored)
+        head.weight.data, head.bias.data = fit_linear(features, labels, head.weight.data, head.bias.data)
+        return Probe(skill, mirror_safe=mirrored_skill > skill - 0.15)
+
+    def example(self, image: int, probe: Probe) -> Tensors:
+        pixels = self._augment(self._images[image][0])
+        if probe.mirror_safe and torch.rand(()) < 0.5:
+            pixels = pixels.flip(2)
+        return pixels.permute(1, 2, 0), self._labels[image]
+
+    def loss(self, logits: Tensor, *targets: Tensor) -> Tensor:
+        return functional.cross_entropy(logits, targets[0], label_smoothing=0.05)
+
+    def _decode(self, record: Record) -> Tensors:
+        frame = frame_of(record)
+        if record.frame is None and not isinstance(frame, ImageFrame):
+            raise InputError("is a video, but classify trains on images")
+        short = min(*frame.size, round(_STORED_SHARE * self.side))
+        return (torch.from_numpy(frame.pixels(with_short_side(frame.size, short))).permute(2, 0, 1),)
+
+    def _spread_over_classes(self) -> Tensor:
+        """Training images, taking one of each class in turn."""
+        shuffled, seen = torch.randperm(len(self._labels)), Counter[int]()
+        turns = []
+        for label in self._labels[shuffled].tolist():
+            turns.append(seen[label])
+            seen[label] += 1
+        return shuffled[torch.tensor(turns).argsort(stable=True)[: max(_PROBED_IMAGES, 3 * len(seen))]]
+
+    def _features(self, model: Trainable, images: Tensor, mirrored: bool) -> Tensor:
+        head = cast(nn.Linear, model.head)
+        features = [head.weight.new_zeros(0, head.in_features)]
+        for start in range(0, len(images), 8):
+            pixels = torch.stack(
+                [self._whole(self._images[i][0]).permute(1, 2, 0) for i in images[start : start + 8].tolist()]
+            )
+            pixels = pixels.flip(2) if mirrored else pixels
+            features.append(model.encoder(pixels.to(features[0].device))[0].float())
+        return torch.cat(features)
+
+
+def _label(record: Record) -> str:
+    assert record.labels
+    return record.labels[0].label

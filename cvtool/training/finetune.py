@@ -1,0 +1,110 @@
+"""Sets a fine-tuning run up, afresh or from its saved state, and sees it through."""
+
+import ctypes
+import platform
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from cvtool.backends.hardware import Hardware
+from cvtool.backends.torch_network import checked_device
+from cvtool.errors import CvtoolError, UsageError
+from cvtool.metrics.scoring import Scores
+from cvtool.models.trainable import Blueprint, Trainable
+from cvtool.models.weights import read_weights
+from cvtool.training.boundary import Boundary
+from cvtool.training.classify import Classify
+from cvtool.training.data import Data, DataSource
+from cvtool.training.freezing import choose_freezing
+from cvtool.training.learner import Learner, mixed_precision, training_precision
+from cvtool.training.loop import Listener, Loop
+from cvtool.training.report import report_page
+from cvtool.training.run_folder import REPORT_FILE, RunFolder, State
+from cvtool.training.segment import Segment
+from cvtool.training.settings import Settings
+from cvtool.training.start import Start
+from cvtool.training.task import Task
+from cvtool.training.validation import Validation
+
+TASKS: dict[str, type[Task]] = {"classify": Classify, "segment": Segment, "instances": Boundary}
+
+
+def finetune(
+    source: DataSource,
+    settings: Settings,
+    folder: RunFolder,
+    hardware: Hardware,
+    began: float,
+    listener: Listener,
+) -> Scores:
+    """Returns the best validation scores. `began` is the command's start on `time.monotonic`'s clock."""
+    hardware = replace(hardware, precision=training_precision(hardware))
+    torch.set_num_threads(hardware.threads)
+    _keep_freed_memory()
+    if folder.is_resuming:
+        folder.take()
+        state, tensors = folder.read_state()
+        state.continue_with(settings)
+        data = source.read(state.settings.seed or 0)
+        if data.fingerprint != state.data_fingerprint:
+            raise CvtoolError(
+                f"cannot resume, as the data has changed; start a new run with -m {folder.path}"
+            )
+        task = TASKS[settings.task](state.spec, data, hardware.threads)
+        model = _placed(Blueprint(**state.spec.blueprint).build(), hardware)
+        learner = Learner(model, task, state.freezing, hardware)
+        learner.restore(tensors)
+    else:
+        if settings.model and Path(settings.model).resolve() == folder.path.resolve():
+            raise UsageError("-o would replace the run that -m starts from; choose another folder")
+        data = source.read(settings.seed or 0)
+        state, task, model = _begin(data, settings, hardware)
+        learner = Learner(model, task, state.freezing, hardware)
+        folder.take()
+    listener.note(
+        f"{len(data.train):,} training and {len(data.val):,} validation images; {state.spec.architecture} on "
+        f"{state.spec.encoder}, {hardware.precision} on {hardware.device}"
+    )
+    listener.note(f"resuming at step {state.step:,}" if folder.is_resuming else state.freezing.reason)
+
+    validation = Validation(task, model, state.spec, data.val, hardware)
+    max_time = state.settings.max_time
+    Loop(task, learner, validation, state, folder, listener).run(hardware, max_time and began + max_time)
+
+    model.load_state_dict(read_weights(folder.path))
+    folder.write(REPORT_FILE, report_page(folder.path.name, state, task.headline, validation))
+    assert state.best
+    return state.best
+
+
+def _begin(data: Data, settings: Settings, hardware: Hardware) -> tuple[State, Task, Trainable]:
+    start = Start.of(settings, data.classes)
+    spec = TASKS[settings.task].design(start.spec, data, settings.size)
+    task = TASKS[settings.task](spec, data, hardware.threads)
+    torch.manual_seed(settings.seed or 0)
+    model = _placed(start.model(spec), hardware).eval()
+    with torch.no_grad(), mixed_precision(hardware):
+        probe = task.probe(model)
+    freezing = choose_freezing(settings.freeze or "auto", model, len(data.train), probe.similarity)
+    spec.training = {"start": start.checkpoint.name, "images": len(data.train), "freeze": freezing.reason}
+    return (
+        State(
+            settings=settings, spec=spec, data_fingerprint=data.fingerprint, probe=probe, freezing=freezing
+        ),
+        task,
+        model,
+    )
+
+
+def _placed(model: Trainable, hardware: Hardware) -> Trainable:
+    return model.to(checked_device(hardware.device), memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back at once, so every step would fault all of its tensors in afresh."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 1 << 30)
+        libc.mallopt(mmap_threshold, 1 << 28)

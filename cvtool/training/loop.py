@@ -1,0 +1,171 @@
+"""The training loop, for every task."""
+
+import signal
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+import torch
+
+from cvtool.backends.hardware import Hardware
+from cvtool.errors import CvtoolError, Stopped
+from cvtool.metrics.scoring import Scores
+from cvtool.training.batches import Batches, derived_seed
+from cvtool.training.learner import Diverged, Learner, weights_in
+from cvtool.training.run_folder import RunFolder, State
+from cvtool.training.schedule import Schedule, planned_epochs, rate_factor
+from cvtool.training.task import Task
+from cvtool.training.validation import Validation
+
+_SECONDS_BETWEEN_SAVES = 120
+_STEPS_BEFORE_ESTIMATE = 4
+# Saving, the report and leaving.
+_CLOSING_SECONDS = 2.5
+
+
+class Listener(Protocol):
+    def note(self, message: str) -> None: ...
+
+    def step_done(self, epoch: int, progress: float, loss: float) -> None: ...
+
+    def epoch_done(self, line: Scores) -> None: ...
+
+
+class Loop:
+    def __init__(
+        self,
+        task: Task,
+        learner: Learner,
+        validation: Validation,
+        state: State,
+        folder: RunFolder,
+        listener: Listener,
+    ) -> None:
+        self._task, self._learner, self._validation = task, learner, validation
+        self._state, self._folder, self._listener = state, folder, listener
+        settings = state.settings
+        self._seed = settings.seed or 0
+        self._rate = settings.lr or task.learning_rate
+        self._batches = Batches(task, state.probe, settings.batch_size or task.batch_size, self._seed)
+        self._epochs = planned_epochs(
+            settings.epochs, bool(settings.max_time), task.examples_wanted, len(task.epoch)
+        )
+        self._step_seconds: list[float] = []
+        self._validation_seconds: float | None = None
+        self._saved_at = time.monotonic()
+
+    def run(self, hardware: Hardware, deadline: float | None) -> None:
+        state = self._state
+        total_steps = max(self._epochs * self._batches.per_epoch, state.step + bool(state.losses))
+        if deadline is None:
+            state.progress = state.step / total_steps
+        self._schedule = Schedule(total_steps, deadline, state.progress)
+        # On a few cores the network needs them all, and preparing a batch takes a fraction of a step.
+        workers = min(8, hardware.threads // 8 if hardware.device == "cpu" else hardware.threads - 1)
+        self._save()
+        with _signals_held() as signals:
+            batches = self._batches.starting_at(state.step, workers)
+            try:
+                while state.step < self._schedule.total_steps and state.progress < 1:
+                    self._step(batches)
+                    if state.step % self._batches.per_epoch == 0 or state.progress >= 1:
+                        self._end_epoch()
+                    elif signals or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
+                        self._save()
+                    if signals and self._saved_step == state.step:
+                        self._listener.note(f"stopped and saved at step {state.step:,}; --resume continues")
+                        raise Stopped(signals[0])
+            except Diverged as error:
+                raise CvtoolError(
+                    f"training diverged at step {state.step + 1:,}: {error}. {self._folder.path} keeps "
+                    f"the last good weights; start again with an --lr below {self._rate:g}"
+                ) from error
+
+    def _step(self, batches: Iterator[tuple[torch.Tensor, ...]]) -> None:
+        state, began = self._state, time.monotonic()
+        batch = next(batches)
+        torch.manual_seed(derived_seed(self._seed, state.step, 1))
+        midway = state.progress + 0.5 / self._schedule.total_steps
+        state.losses.append(self._learner.step(batch, self._rate * rate_factor(midway)))
+        self._step_seconds.append(time.monotonic() - began)
+        self._listener.step_done(state.step // self._batches.per_epoch + 1, state.progress, state.losses[-1])
+        state.step += 1
+        self._advance()
+        if state.step == _STEPS_BEFORE_ESTIMATE:
+            self._tell_expected_time()
+
+    def _advance(self) -> None:
+        closing = self._step_time + 1.3 * self._validation_time + _CLOSING_SECONDS
+        self._state.progress = max(self._state.progress, self._schedule.progress(self._state.step, closing))
+
+    def _end_epoch(self) -> None:
+        state, began, deadline = self._state, time.monotonic(), self._schedule.deadline
+        scores = self._validation.scores(deadline and deadline - _CLOSING_SECONDS)
+        self._validation_seconds = time.monotonic() - began
+        self._learner.begin_training()
+        epoch = (state.step - 1) // self._batches.per_epoch + 1
+        line = {"epoch": epoch, "step": state.step, "loss": round(statistics.fmean(state.losses), 5)}
+        line |= {name: value for name, value in scores.items() if name != "per_class"}
+        line["examples_per_second"] = round(self._batches.batch_size / self._step_time, 1)
+        state.history.append(line)
+        state.losses = []
+        headline = self._task.headline
+        if state.best is None or (scores.get(headline) or 0) >= (state.best.get(headline) or 0):
+            state.best, state.best_step = {"best_epoch": epoch} | scores, state.step
+        self._advance()
+        self._save()
+        self._listener.epoch_done(line)
+
+    def _save(self) -> None:
+        """Until the first validation, the latest weights count as the best."""
+        state, tensors = self._state, self._learner.tensors()
+        self._folder.write_state(state, tensors)
+        self._folder.write_results(
+            state, weights_in(tensors) if state.best_step in (None, state.step) else None
+        )
+        self._saved_at, self._saved_step = time.monotonic(), state.step
+
+    def _tell_expected_time(self) -> None:
+        seconds = self._schedule.total_steps * self._step_time + self._epochs * self._validation_time
+        left = self._schedule.deadline and self._schedule.deadline - time.monotonic()
+        epochs = self._epochs if left is None else max(1, round(self._epochs * min(1, left / seconds)))
+        seconds = min(seconds, left or seconds)
+        length = f"{seconds / 60:.0f} minutes" if seconds > 90 else f"{max(1, seconds):.0f} seconds"
+        self._listener.note(
+            f"expecting {epochs:,} epochs of {self._batches.per_epoch:,} steps in about {length}"
+        )
+
+    @property
+    def _step_time(self) -> float:
+        return statistics.median_low(self._step_seconds[-50:])
+
+    @property
+    def _validation_time(self) -> float:
+        """Until one has been timed: predicting takes about half as long per pixel as training."""
+        steps = self._task.validation_pixels / (self._batches.batch_size * self._task.side**2)
+        return self._validation_seconds or steps * self._step_time / 2
+
+
+@contextmanager
+def _signals_held() -> Iterator[list[int]]:
+    """Collects a first signal, so that the step can end and be saved. A second one acts at once."""
+    received: list[int] = []
+    numbers = [
+        number
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if signal.getsignal(number) != signal.SIG_IGN
+    ]
+
+    def hold(number: int, frame: object) -> None:
+        if received:
+            raise Stopped(number)
+        received.append(number)
+
+    earlier = [signal.signal(number, hold) for number in numbers]
+    try:
+        yield received
+    finally:
+        for number, handler in zip(numbers, earlier, strict=True):
+            signal.signal(number, handler)

@@ -1,0 +1,49 @@
+"""report.html: a run's curves, its scores for each class, and some of its predictions."""
+
+from cvtool.formats import html
+from cvtool.formats.drawing import draw_record
+from cvtool.training.run_folder import State
+from cvtool.training.validation import Validation
+
+_SAMPLES = 6
+
+
+def report_page(title: str, state: State, headline: str, validation: Validation) -> bytes:
+    """`validation`'s model has the best weights."""
+    assert state.best
+    overall = {name: value for name, value in state.best.items() if name != "per_class"}
+    per_class = state.best["per_class"]
+    columns = list(dict.fromkeys(name for scores in per_class.values() for name in scores))
+    curves = [
+        html.line_chart(
+            caption, {name: [(line["epoch"], line.get(name, 0)) for line in state.history]}, "epoch", name
+        )
+        for caption, name in (("Training loss", "loss"), ("Validation score", headline))
+    ]
+    truths, samples = validation.truths[:_SAMPLES], []
+    for truth, (predicted, frame) in zip(truths, validation.predictions(truths), strict=True):
+        pair = [
+            html.picture(
+                f"{side}: {truth.path}",
+                draw_record(frame.pixels(), record, captioned=len(record.findings) <= 20),
+            )
+            for side, record in (("truth", truth), ("predicted", predicted))
+        ]
+        samples.append(f"<div>{''.join(pair)}</div>")
+    return html.page(
+        f"{title}: {state.spec.task}, {state.spec.architecture} on {state.spec.encoder}",
+        html.section(
+            "Best validation scores",
+            html.table(list(overall), [list(overall.values())]),
+            html.paragraph(state.freezing.reason),
+        ),
+        html.section("Curves", *curves),
+        html.section(
+            "Classes",
+            html.table(
+                ["class", *columns],
+                ([label, *map(scores.get, columns)] for label, scores in per_class.items()),
+            ),
+        ),
+        html.section("Validation images, picked at random", *samples),
+    )

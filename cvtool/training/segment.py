@@ -1,0 +1,44 @@
+"""Training U-Net or DeepLabv3+ to give every pixel a class."""
+
+import numpy as np
+import torch
+from msgspec import structs
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from cvtool.masks import paint_ids
+from cvtool.model_spec import ModelSpec
+from cvtool.predict.semantic import SemanticSegmenter
+from cvtool.records import Record
+from cvtool.training.data import Data
+from cvtool.training.dense import VOID, DenseTask, masked, require_masks, working_size
+
+
+class Segment(DenseTask):
+    headline = "miou"
+    predictor = SemanticSegmenter
+
+    @staticmethod
+    def design(start: ModelSpec, data: Data, size: int | None) -> ModelSpec:
+        require_masks(data)
+        # Around outlined objects there is background. In class masks, what has no class is void.
+        background = any(record.objects for record in data.train) or len(data.classes) == 1
+        return structs.replace(start, background=background, size=size or working_size(data))
+
+    def paint(self, record: Record) -> list[NDArray[np.integer]]:
+        assert record.width and record.height
+        classes = np.full((record.height, record.width), 0 if self.spec.background else VOID, np.int16)
+        found = masked(record)
+        paint_ids(
+            [mask for _, mask in found], [self.spec.outputs.index(each.label) for each, _ in found], classes
+        )
+        return [classes]
+
+    def loss(self, logits: Tensor, *targets: Tensor) -> Tensor:
+        """On one pixel of each 2×2 block, picked anew each time: a quarter of the work."""
+        top, left = torch.randint(2, (2,)).tolist()
+        classes = targets[0][:, top::2, left::2]
+        if logits.shape[2:] != classes.shape[1:]:
+            logits = functional.interpolate(logits, classes.shape[1:], mode="bilinear")
+        return self.class_loss(logits, classes)

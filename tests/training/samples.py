@@ -1,0 +1,78 @@
+"""Small generated data sets whose labels are known exactly."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+RED, BLUE = (210, 50, 40), (40, 70, 210)
+
+
+def noisy(rng, pixels):
+    return Image.fromarray((pixels + rng.normal(0, 8, pixels.shape)).clip(0, 255).astype(np.uint8))
+
+
+def save(picture, path):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    picture.save(path)
+
+
+def stripes_and_spots(folder, count=12):
+    """A folder per class, with no split."""
+    rng = np.random.default_rng(0)
+    rows, columns = np.mgrid[:64, :80]
+    for number in range(count):
+        period = rng.uniform(1.5, 3)
+        across, down = np.sin(columns / period + number), np.sin(rows / period)
+        for label, pattern in (("stripes", across > 0), ("spots", across + down > 1)):
+            save(
+                noisy(rng, np.where(pattern[..., None], rng.integers(150, 255, 3), 30)),
+                f"{folder}/{label}/{number}.png",
+            )
+    return folder
+
+
+def shapes(rng, height=64, width=80):
+    """Red and blue squares on grey, and their classes: 0 ground, 1 red, 2 blue."""
+    classes = np.zeros((height, width), np.uint8)
+    for number in range(2 * height * width // (64 * 80)):
+        top, left = rng.integers(0, [height - 24, width - 24])
+        classes[top : top + 24, left : left + 24] = 1 + number % 2
+    return noisy(rng, np.array([(120, 120, 120), RED, BLUE])[classes]), classes
+
+
+def class_masks(folder):
+    rng = np.random.default_rng(0)
+    for part, count in (("train", 16), ("val", 4)):
+        for number in range(count):
+            picture, classes = shapes(rng)
+            classes[:3] = 255  # void
+            save(picture, f"{folder}/{part}/images/{number}.png")
+            save(Image.fromarray(classes), f"{folder}/{part}/masks/{number}.png")
+    Path(folder, "classes.txt").write_text("ground\nred\nblue\n")
+    return folder
+
+
+def discs(rng, rows=1, columns=1):
+    """In each 64-pixel cell, two shaded discs that touch; and their ids."""
+    y, x = np.mgrid[: 64 * rows, : 64 * columns]
+    ids, nearest = np.zeros(y.shape, np.uint16), np.full(y.shape, 13.0)
+    for cell in range(rows * columns):
+        middle = 64 * np.array(divmod(cell, columns)) + rng.uniform(26, 38, 2)
+        angle = rng.uniform(0, np.pi)
+        for side in (0, 1):
+            centre = middle + (2 * side - 1) * 11 * np.array([np.sin(angle), np.cos(angle)])
+            distance = np.hypot(y - centre[0], x - centre[1])
+            ids[distance < nearest] = 1 + 2 * cell + side
+            nearest = np.minimum(nearest, distance)
+    return noisy(rng, np.where(ids > 0, 250 - 10 * nearest, 20)), ids
+
+
+def id_masks(folder):
+    rng = np.random.default_rng(0)
+    for part, count in (("train", 24), ("val", 6)):
+        for number in range(count):
+            picture, ids = discs(rng)
+            save(picture, f"{folder}/{part}/images/{number}.png")
+            save(Image.fromarray(ids), f"{folder}/{part}/instances/{number}.png")
+    return folder
