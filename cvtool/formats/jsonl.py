@@ -38,7 +38,7 @@ def read(tree: Tree) -> Dataset:
 
 
 def _records(tree: Tree, classes: dict[int, str]) -> Iterator[Record]:
-    decoder = msgspec.json.Decoder(Record)
+    decoder = msgspec.json.Decoder(Record, strict=False)
     is_piped = tree.path == STANDARD_STREAM
     known: set[str] = set()
     # Not sys.stdin itself: the interpreter cannot exit while a thread waits on that.

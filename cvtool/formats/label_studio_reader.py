@@ -71,7 +71,7 @@ def read(tree: Tree) -> Dataset:
     left_out: Counter[str] = Counter()
     for file, content in (_files(tree) or tree.json_files()).items():
         with blaming(file):
-            tasks = msgspec.json.decode(content, type=list[Task])
+            tasks = msgspec.json.decode(content, type=list[Task], strict=False)
             is_reviewed = any(task.annotations for task in tasks)
             for task in tasks:
                 given = task.annotations if is_reviewed else task.predictions or [Answer()]

@@ -114,6 +114,8 @@ def _follow_settings(settings: Settings, folder: str, tree: Tree) -> list[tuple[
             found = (os.path.join(tree.root, os.path.normpath(each)) for each in tried)
             if place := next(filter(os.path.exists, found), None):
                 places.append((part, place))
+            else:
+                log.warning(f"{tree.path}: its {part} part, {entry}, does not exist")
     if os.path.isfile(tree.path) and places and all(os.path.isdir(place) for _, place in places):
         twins = ["labels".join(place.rsplit("images", 1)) for _, place in places]
         folders = {*(place for _, place in places), *filter(os.path.isdir, twins)}
