@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS ?= detect instances mvextract datasets finetune
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench pictures
 
 install: .venv/installed
 
@@ -19,6 +19,9 @@ demo: install
 	$(BIN)/cvtool detect demo-output/astronaut.png --to table
 	$(BIN)/cvtool detect demo-output/astronaut.png -o demo-output/boxes.jpg --overwrite
 	@echo "Open demo-output/boxes.jpg to see the boxes. Photo: NASA, public domain."
+
+pictures: install
+	$(BIN)/python docs/pictures/make.py
 
 test: install
 	$(BIN)/pytest

@@ -91,20 +91,6 @@ def whole_pixels(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:
     return left, top, max(left, min(size[0], math.ceil(box[2]))), max(top, min(size[1], math.ceil(box[3])))
 
 
-def masks_of_ids(ids: NDArray[np.integer]) -> dict[int, Mask]:
-    """A mask for each value in the (height, width) array `ids`, in one pass however many there are."""
-    flat = ids.ravel(order="F")
-    edges = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1, [flat.size]])
-    values = flat[edges[:-1]]
-    order = np.argsort(values, kind="stable")
-    present, firsts = np.unique(values[order], return_index=True)
-    masks = {}
-    for value, spans in zip(present.tolist(), np.split(order, firsts[1:]), strict=True):
-        runs = np.diff(np.column_stack([edges[spans], edges[spans + 1]]).ravel(), prepend=0, append=flat.size)
-        masks[value] = from_runs(runs if runs[-1] else runs[:-1], (ids.shape[0], ids.shape[1]))
-    return masks
-
-
 def paint_ids(masks: Sequence[Mask], ids: Sequence[int], canvas: NDArray[np.integer]) -> None:
     """Where masks overlap the smaller wins, as a tie lies on a person and a cup on a table."""
     for index in sorted(range(len(masks)), key=lambda index: (area_of(masks[index]), index), reverse=True):
@@ -114,15 +100,6 @@ def paint_ids(masks: Sequence[Mask], ids: Sequence[int], canvas: NDArray[np.inte
 
 def area_of(mask: Mask) -> int:
     return int(to_runs(mask)[1::2].sum())
-
-
-def iou(first: Mask, second: Mask) -> float:
-    """Intersection over union, from the runs alone."""
-    edges = [to_runs(mask).cumsum() for mask in (first, second)]
-    starts = np.union1d(np.union1d(*edges), [0])
-    in_first, in_second = (np.searchsorted(own, starts[:-1], "right") % 2 == 1 for own in edges)
-    lengths = np.diff(starts)
-    return float(lengths[in_first & in_second].sum() / max(1, lengths[in_first | in_second].sum()))
 
 
 def from_runs(runs: Runs, size: tuple[int, int]) -> Mask:

@@ -83,6 +83,11 @@ def overlap_table(rows: Sequence[Mask], columns: Sequence[Mask]) -> NDArray[np.i
     return np.bincount(cells, np.diff(cuts), shape[0] * shape[1]).astype(np.int64).reshape(shape)
 
 
+def iou(first: Mask, second: Mask) -> float:
+    shared = overlap_table([first], [second])
+    return float(shared[0, 0] / max(1, shared.sum() - shared[1, 1]))
+
+
 def _owners(masks: Sequence[Runs], cuts: Runs) -> NDArray[np.int64]:
     """Which mask has each stretch of pixels between two cuts."""
     owners = np.full(len(cuts) - 1, len(masks))

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from pycocotools.coco import COCO
 
 from cvtool.masks import Patch
 from cvtool.predict.object_segments import segments_of_objects
@@ -48,6 +49,18 @@ def test_given_boxes_keep_their_labels_and_are_checked_against_the_picture():
     )
     assert "its record says 640×480" in resized["error"] and failed == records[2]
     cvtool("instances", "in", "--boxes", "boxes.jsonl", status=2)
+
+
+def test_a_box_data_set_is_upgraded_to_masks():
+    Path("set/labels").mkdir(parents=True)
+    Path("in").rename("set/images")
+    Path("set/labels/astronaut.txt").write_text("1 0.806 0.283 0.225 0.566")
+    Path("set/classes.txt").write_text("unseen\nrocket\n")
+    cvtool("instances", "--boxes", "set", "--to", "coco", "-o", "masks.json")
+    coco = COCO("masks.json")
+    (annotation,) = coco.anns.values()
+    assert coco.cats[annotation["category_id"]]["name"] == "rocket" and len(coco.cats) == len(coco.imgs) == 2
+    assert coco.annToMask(annotation)[SHUTTLE] and annotation["area"] == coco.annToMask(annotation).sum()
 
 
 @pytest.mark.parametrize("panoptic", [False, True])

@@ -7,8 +7,9 @@ from pycocotools import mask as coco
 from scipy import ndimage
 
 from cvtool.errors import InputError
-from cvtool.masks import Patch, area_of, iou, masks_of_ids, to_runs
+from cvtool.masks import Patch, area_of, to_runs
 from cvtool.records import Mask
+from cvtool.regions import ValueRuns, iou
 
 margins = st.sampled_from([0, 0, 1, 40, 700])
 
@@ -41,7 +42,8 @@ def test_an_id_map_gives_a_mask_for_each_id(ids):
     expected = {
         value: coco.encode(np.asfortranarray(ids == value))["counts"].decode() for value in np.unique(ids)
     }
-    assert {value: mask.counts for value, mask in masks_of_ids(ids).items()} == expected
+    runs = ValueRuns.of(ids)
+    assert {value: runs.mask([value]).counts for value in runs.areas()} == expected
 
 
 @given(small_masks, small_masks)

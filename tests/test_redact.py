@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from cvtool.formats.output import Output
-from cvtool.formats.redaction import RedactionWriter
+from cvtool.formats.pictures.redaction import RedactionWriter
 from cvtool.formats.writer import Result
 from cvtool.media.reading import read_frames
 from cvtool.media.source import Source

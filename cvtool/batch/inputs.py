@@ -136,6 +136,9 @@ class DescribedInputs(Inputs):
     def foreseeable(self) -> Iterator[Source]:
         return map(self.source, self.pictures)
 
+    def countable(self) -> Iterator[Source] | None:
+        return self.foreseeable() if self.pictures else None
+
     @property
     def is_single_file(self) -> bool:
         return len(self.pictures) == 1

@@ -5,17 +5,18 @@ import os
 import pkgutil
 from collections.abc import Iterable, Iterator
 
-from cvtool.batch.inputs import DescribedInputs
+from cvtool.backends.hardware import available_cores
 from cvtool.batch.jobs import jobs_from_records
 from cvtool.batch.pipeline import run_in_order
 from cvtool.batch.run import write_jobs
+from cvtool.cli.labelled import pictures_of
 from cvtool.cli.options import Options
 from cvtool.cli.plan import plan_run
 from cvtool.cli.progress import Tally
 from cvtool.errors import UsageError
-from cvtool.formats.dataset import Dataset, log
-from cvtool.formats.registry import FORMATS, Layout
-from cvtool.formats.splitting import assign_parts
+from cvtool.formats.datasets.dataset import Dataset, log
+from cvtool.formats.datasets.splitting import assign_parts
+from cvtool.formats.registry import FORMATS
 from cvtool.records import Record
 from cvtool.wording import examples
 
@@ -30,25 +31,21 @@ def write_converted(
 ) -> int:
     if not options.quiet:
         log.setLevel(logging.INFO)
+    if split:
+        dataset.records = list(dataset.records)
+        assign_parts(dataset.records, split, seed)
+    inputs = pictures_of(dataset, source, images, options)
     records = dataset.records
-    inputs = DescribedInputs([source], root=images if images and os.path.isdir(images) else None)
-    # Names of files depend on all the paths; lines of text can pass through as they come.
-    is_text = FORMATS[options.to].layout is Layout.STREAM if options.to else options.output is None
-    if split or not is_text or dataset.format != "jsonl":
-        records = list(records)
-        inputs.pictures = list(dict.fromkeys(record.file for record in records))
-        if split:
-            assign_parts(records, split, seed)
     plan = plan_run(options, FORMATS, inputs)
     if split and plan.format != FORMATS["jsonl"] and not (plan.format.is_dataset and plan.output.folder):
         raise UsageError("--split needs jsonl, or a data set format and a folder for -o")
     if plan.format == FORMATS["csv"]:
         records = _telling_of_masks(records)
-    threads = options.threads or os.cpu_count() or 1
+    threads = options.threads or available_cores()
     jobs = jobs_from_records(records, inputs, plan.format.needs_pixels, threads, plan.format.keeps_sound)
     if plan.format.needs_pixels:
         jobs = run_in_order(jobs, lambda result: None, threads)
-    with Tally(options, inputs.foreseeable() if inputs.pictures else None, "label") as tally, plan.output:
+    with Tally(options, inputs.countable(), "label") as tally, plan.output:
         write_jobs(jobs, pkgutil.resolve_name(plan.format.writer)(plan.output, dataset.classes), tally)
     status = tally.conclude()
     # Labels with no images at all are a common thing to convert; a set that lacks some is damaged.

@@ -1,14 +1,18 @@
 """What convert and eval do to labels between reading and using them."""
 
 import gc
+import os
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
 
+from cvtool.batch.inputs import DescribedInputs
+from cvtool.cli.options import Options
 from cvtool.errors import CvtoolError, UsageError
-from cvtool.formats.dataset import Dataset
-from cvtool.formats.reading import read_dataset
+from cvtool.formats.datasets.dataset import Dataset
+from cvtool.formats.datasets.reading import read_dataset
+from cvtool.formats.registry import FORMATS, Layout
 from cvtool.media.source import STANDARD_STREAM
 from cvtool.predict.checkpoint import LocalCheckpoint, find_checkpoint
 from cvtool.predict.classes import choose_labels, classes_of
@@ -39,6 +43,16 @@ def open_labels(
                 break
         dataset.records = chain(start, records)
     return dataset
+
+
+def pictures_of(dataset: Dataset, source: str, images: str | None, options: Options) -> DescribedInputs:
+    """Names of output files depend on all the paths, so unless the output is text, all are read now."""
+    inputs = DescribedInputs([source], root=images if images and os.path.isdir(images) else None)
+    is_text = FORMATS[options.to].layout is Layout.STREAM if options.to else options.output is None
+    if not is_text or isinstance(dataset.records, list):
+        dataset.records = list(dataset.records)
+        inputs.pictures = list(dict.fromkeys(record.file for record in dataset.records))
+    return inputs
 
 
 def edit_labels(
@@ -82,7 +96,7 @@ def _keep(record: Record, is_wanted: Callable[[Finding], bool]) -> None:
 def _class_table(model: str) -> ClassTable:
     """Empty if the model is gone, or if finding out could mean a download."""
     with suppress(CvtoolError):
-        checkpoint = find_checkpoint(model)
+        checkpoint = find_checkpoint(model, ask_timm=False)
         if isinstance(checkpoint, LocalCheckpoint) or (checkpoint.card and checkpoint.card.classes):
             return classes_of(checkpoint)
     return {}

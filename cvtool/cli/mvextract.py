@@ -148,7 +148,5 @@ def _check_options(options: Options, accumulate: bool, format: str) -> None:
             raise UsageError(
                 f"--{name.replace('_', '-')} goes with --to {' or '.join(formats)}, not {format}"
             )
-    if options.every and options.fps:
-        raise UsageError("give either --every or --fps, not both")
     if accumulate and (options.every or options.fps):
         raise UsageError("--accumulate needs every frame, so it cannot go with --every or --fps")

@@ -11,7 +11,6 @@ from cvtool.batch.run import write_jobs
 from cvtool.cli.options import Options
 from cvtool.cli.plan import Plan
 from cvtool.cli.progress import Tally, watch_slow_steps
-from cvtool.errors import UsageError
 from cvtool.formats.writer import Result
 from cvtool.media.kinds import IMAGE_SUFFIXES
 from cvtool.media.sampling import Sampling
@@ -42,8 +41,6 @@ def predicted_jobs(
     one_picture: bool = False,
 ) -> Generator[Job]:
     """Loads `predictor` now; the jobs run as they are taken."""
-    if options.every and options.fps:
-        raise UsageError("give either --every or --fps, not both")
     hardware = choose_hardware(options, one_picture)
     jobs = jobs_from_media(sources, Sampling(options.every or 1, options.fps), hardware.threads, keep_sound)
     return completed(jobs, predictor, hardware)

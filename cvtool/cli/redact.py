@@ -10,7 +10,7 @@ from cvtool.formats.registry import FORMATS
 
 # Far below a detector's own: a blurred lamp post costs nothing, and a missed person is a leak.
 THRESHOLD = 0.2
-_COPIES = {"redact": replace(FORMATS["overlay"], writer="cvtool.formats.redaction:RedactionWriter")}
+_COPIES = {"redact": replace(FORMATS["overlay"], writer="cvtool.formats.pictures.redaction:RedactionWriter")}
 
 
 @click.command()

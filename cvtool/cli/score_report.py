@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cvtool.errors import InputError
 from cvtool.formats import html
-from cvtool.formats.drawing import draw_record
+from cvtool.formats.pictures.drawing import draw_record
 from cvtool.media.reading import read_frames
 from cvtool.media.source import Source
 from cvtool.metrics.average_precision import RECALLS

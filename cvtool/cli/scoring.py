@@ -11,7 +11,7 @@ from cvtool.batch.inputs import DescribedInputs
 from cvtool.cli.labelled import edit_labels
 from cvtool.cli.options import Options
 from cvtool.errors import CvtoolError
-from cvtool.formats.dataset import UNNAMED_OBJECT, Dataset, log
+from cvtool.formats.datasets.dataset import UNNAMED_OBJECT, Dataset, log
 from cvtool.formats.output import Output
 from cvtool.metrics.pairing import align_classes, pair_images
 from cvtool.metrics.scoring import Evaluation, Scores

@@ -1,1 +1,1 @@
-"""One file per format, and the drawing that the picture formats share."""
+"""One file per format, reading and writing."""

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import msgspec
 
 from cvtool.errors import InputError
-from cvtool.formats.dataset import Dataset, blaming
-from cvtool.formats.tree import Tree, endings
+from cvtool.formats.datasets.dataset import Dataset, blaming
+from cvtool.formats.datasets.tree import Tree, endings
 from cvtool.formats.writer import Result, Writer
 from cvtool.media.source import STANDARD_STREAM, Source
 from cvtool.records import Record

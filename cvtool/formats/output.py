@@ -1,6 +1,7 @@
 """Where a run's results go. Files appear whole, never on an input, and never share a name."""
 
 import os
+import re
 import sys
 import unicodedata
 from bisect import bisect_left
@@ -14,6 +15,9 @@ from typing import BinaryIO
 from cvtool.atomic import atomic_file
 from cvtool.errors import CvtoolError
 from cvtool.media.source import STANDARD_STREAM, Source
+
+# What follows the stem in the name of one page of an input, or of one object in it.
+_PIECE = re.compile(r"(_f\d{6,}|(_f\d{6,})?_\d+_[\w-]*)\.(png|jpg)")
 
 
 class Output(ExitStack):
@@ -113,9 +117,13 @@ def _namesakes(folder: Path, sources: Iterable[Source]) -> Iterator[Path]:
             parent = folder / source.name.parent
             names = sorted(os.listdir(parent)) if parent.is_dir() else []
         stem = source.name.stem
-        for name in names[bisect_left(names, stem + ".") : bisect_left(names, stem + "/")]:
-            if PurePath(name).stem in (stem, source.name.name) and (parent / name).is_file():
-                yield parent / name
+        for mark in "._":
+            for name in names[
+                bisect_left(names, stem + mark) : bisect_left(names, stem + chr(ord(mark) + 1))
+            ]:
+                is_whole = PurePath(name).stem in (stem, source.name.name)
+                if (is_whole or _PIECE.fullmatch(name, len(stem))) and (parent / name).is_file():
+                    yield parent / name
 
 
 def _folded(name: PurePath) -> str:

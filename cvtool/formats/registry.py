@@ -36,29 +36,33 @@ FORMATS = {
     "table": Format("cvtool.formats.table:TableWriter"),
     "paths": Format("cvtool.formats.paths:PathsWriter"),
     "paths0": Format("cvtool.formats.paths:NulPathsWriter"),
-    "coco": Format("cvtool.formats.coco_writer:CocoWriter", Layout.FILE_OR_FOLDER, is_dataset=True),
-    "yolo": Format("cvtool.formats.yolo_writer:YoloWriter", Layout.FOLDER, is_dataset=True),
-    "voc": Format("cvtool.formats.voc_writer:VocWriter", Layout.FOLDER, is_dataset=True),
+    "coco": Format("cvtool.formats.datasets.coco_writer:CocoWriter", Layout.FILE_OR_FOLDER, is_dataset=True),
+    "yolo": Format("cvtool.formats.datasets.yolo_writer:YoloWriter", Layout.FOLDER, is_dataset=True),
+    "voc": Format("cvtool.formats.datasets.voc_writer:VocWriter", Layout.FOLDER, is_dataset=True),
     "label-studio": Format(
-        "cvtool.formats.label_studio_writer:LabelStudioWriter", Layout.FILE_OR_FOLDER, is_dataset=True
+        "cvtool.formats.datasets.label_studio_writer:LabelStudioWriter",
+        Layout.FILE_OR_FOLDER,
+        is_dataset=True,
     ),
     "overlay": Format(
-        "cvtool.formats.overlay:OverlayWriter",
+        "cvtool.formats.pictures.overlay:OverlayWriter",
         Layout.FILE_PER_INPUT,
         PICTURE_SUFFIXES + MOVIE_SUFFIXES,
         needs_pixels=True,
         keeps_sound=True,
     ),
-    "crops": Format("cvtool.formats.crops:CropWriter", Layout.FOLDER, PICTURE_SUFFIXES, needs_pixels=True),
+    "crops": Format(
+        "cvtool.formats.pictures.crops:CropWriter", Layout.FOLDER, PICTURE_SUFFIXES, needs_pixels=True
+    ),
     "masks": Format(
-        "cvtool.formats.id_maps:IdMapWriter",
+        "cvtool.formats.pictures.id_maps:IdMapWriter",
         Layout.FOLDER,
         PICTURE_SUFFIXES,
         needs_pixels=True,
         keeps_sound=True,
     ),
     "cutouts": Format(
-        "cvtool.formats.cutouts:CutoutWriter",
+        "cvtool.formats.pictures.cutouts:CutoutWriter",
         Layout.FOLDER,
         PICTURE_SUFFIXES,
         needs_pixels=True,
@@ -68,13 +72,13 @@ FORMATS = {
 
 READERS = {
     "jsonl": "cvtool.formats.jsonl",
-    "coco": "cvtool.formats.coco_reader",
-    "panoptic": "cvtool.formats.panoptic",
-    "yolo": "cvtool.formats.yolo_reader",
-    "voc": "cvtool.formats.voc_reader",
-    "label-studio": "cvtool.formats.label_studio_reader",
-    "masks": "cvtool.formats.class_masks",
-    "instances": "cvtool.formats.id_masks",
-    "folders": "cvtool.formats.folders",
+    "coco": "cvtool.formats.datasets.coco_reader",
+    "panoptic": "cvtool.formats.datasets.panoptic",
+    "yolo": "cvtool.formats.datasets.yolo_reader",
+    "voc": "cvtool.formats.datasets.voc_reader",
+    "label-studio": "cvtool.formats.datasets.label_studio_reader",
+    "masks": "cvtool.formats.datasets.class_masks",
+    "instances": "cvtool.formats.datasets.id_masks",
+    "folders": "cvtool.formats.datasets.folders",
 }
 """Modules with `recognises(tree) -> bool` and `read(tree) -> Dataset`."""

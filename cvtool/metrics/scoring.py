@@ -17,9 +17,9 @@ from cvtool.regions import as_rle, objects_in
 Scores = dict[str, Any]
 
 
-def score(predicted: Sequence[Record], true: Sequence[Record]) -> Scores:
+def score(predicted: Sequence[Record], true: Sequence[Record], known: Iterable[str] = ()) -> Scores:
     """`predicted[i]` and `true[i]` are about the same picture, and classes are matched by name."""
-    return Evaluation(predicted, true).scores
+    return Evaluation(predicted, true, known).scores
 
 
 class Evaluation:

@@ -8,7 +8,7 @@ from PIL import Image
 
 from cvtool.backends.hardware import Hardware
 from cvtool.backends.network import Recipe, load_network
-from cvtool.masks import Patch, whole_pixels
+from cvtool.masks import Patch, area_of, whole_pixels
 from cvtool.media.frame import Frame, Size
 from cvtool.predict.checkpoint import find_checkpoint
 from cvtool.records import Box, Object
@@ -43,6 +43,7 @@ class BoxMasks:
             (logits,) = self._decode(prompts[together], *features)
             for found, coarse in zip(objects[together], logits - least_logit, strict=True):
                 found.mask = upsample_in_box(coarse, _widened(found.box), frame.size).encode((height, width))
+                found.area = found.area and area_of(found.mask)  # a data set's was that of the box
 
 
 def _widened(box: Box) -> Box:

@@ -1,6 +1,7 @@
 """One mask per object, from boxes that a detector finds or that a record already holds."""
 
 from cvtool.backends.hardware import Hardware
+from cvtool.errors import InputError
 from cvtool.media.frame import Frame
 from cvtool.predict.box_masks import BoxMasks
 from cvtool.predict.detector import Detector
@@ -17,7 +18,8 @@ class GivenBoxes:
         pass
 
     def predict(self, record: Record, frame: Frame) -> None:
-        pass
+        if record.objects is None and record.findings:
+            raise InputError("its labels hold no boxes")
 
 
 class PromptedInstances:
@@ -32,4 +34,7 @@ class PromptedInstances:
 
     def predict(self, record: Record, frame: Frame) -> None:
         self._boxes.predict(record, frame)
-        self._masks.add_masks(record.objects or [], frame)
+        # A crowd is not one object, so the region that it was given stays.
+        self._masks.add_masks(
+            [found for found in record.objects or () if not (found.crowd and found.mask)], frame
+        )

@@ -3,10 +3,11 @@
 import numpy as np
 
 from cvtool.backends.hardware import Hardware
-from cvtool.masks import area_of, iou, masks_of_ids, paint_ids
+from cvtool.masks import paint_ids
 from cvtool.media.frame import Frame, Size
 from cvtool.predict.predictor import Predictor
 from cvtool.records import Mask, Object, Record, Segment
+from cvtool.regions import ValueRuns, iou
 
 _SAME_OBJECT_IOU = 0.6
 
@@ -35,11 +36,11 @@ def segments_of_objects(objects: list[Object], size: Size, panoptic: bool) -> li
     owners = [position if panoptic else labels.index(label) for position, label in enumerate(labels)]
     ids = np.zeros(size[::-1], np.min_scalar_type(len(distinct)), order="F")
     paint_ids([mask for _, mask in distinct], [owner + 1 for owner in owners], ids)
-    segments = []
-    for value, mask in masks_of_ids(ids).items():
+    runs, segments = ValueRuns.of(ids), []
+    for value, area in runs.areas().items():
         if value:
             found = distinct[value - 1][0]
-            segment = Segment(label=found.label, class_id=found.class_id, area=area_of(mask), mask=mask)
+            segment = Segment(label=found.label, class_id=found.class_id, area=area, mask=runs.mask([value]))
             if panoptic:
                 segment.score, segment.thing = found.score, True
             segments.append(segment)

@@ -11,9 +11,9 @@ import msgspec
 from torch import Tensor
 
 from cvtool.errors import CvtoolError, InputError
-from cvtool.formats.dataset import log
-from cvtool.formats.reading import read_dataset
-from cvtool.formats.splitting import assign_parts
+from cvtool.formats.datasets.dataset import log
+from cvtool.formats.datasets.reading import read_dataset
+from cvtool.formats.datasets.splitting import assign_parts
 from cvtool.media.frame import Frame, settle_size
 from cvtool.media.reading import read_frames
 from cvtool.media.source import Source

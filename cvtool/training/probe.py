@@ -24,7 +24,7 @@ def fit_linear(features: Tensor, labels: Tensor, weight: Tensor, bias: Tensor) -
         loss: Tensor = functional.cross_entropy(start + inputs @ change.T + shift, labels, balance)
         loss = loss + pull * change.square().sum()
         loss.backward()
-        return loss
+        return loss.detach()
 
     with torch.enable_grad(), torch.autocast(features.device.type, enabled=False):
         optimizer.step(objective)

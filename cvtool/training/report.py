@@ -1,7 +1,7 @@
 """report.html: a run's curves, its scores for each class, and some of its predictions."""
 
 from cvtool.formats import html
-from cvtool.formats.drawing import draw_record
+from cvtool.formats.pictures.drawing import draw_record
 from cvtool.training.run_folder import State
 from cvtool.training.validation import Validation
 

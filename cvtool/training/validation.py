@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from cvtool.backends.hardware import Hardware
 from cvtool.backends.torch_network import TorchNetwork
-from cvtool.formats.dataset import log
+from cvtool.formats.datasets.dataset import log
 from cvtool.media.frame import Frame
-from cvtool.metrics.scoring import Evaluation, Scores
+from cvtool.metrics.scoring import Scores, score
 from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import StagedNetwork
 from cvtool.models.trainable import Trainable
@@ -55,5 +55,5 @@ class Validation:
                     f"--max-time allowed validation on only {len(predicted):,} of {len(self.truths):,}"
                 )
                 break
-        scores = Evaluation(predicted, self.truths[: len(predicted)], self._predictor.classes.values()).scores
+        scores = score(predicted, self.truths[: len(predicted)], self._predictor.classes.values())
         return {name: scores[name] for name in _REPORTED if name in scores}

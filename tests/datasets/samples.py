@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cvtool.formats.reading import read_dataset
+from cvtool.formats.datasets.reading import read_dataset
 
 
 def put(path, content=None, size=(100, 50)):

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis.extra.numpy import arrays
 from pycocotools.coco import COCO
 
-from cvtool.formats.polygons import fill, outlines, single_outline
-from cvtool.formats.reading import read_dataset
+from cvtool.formats.datasets.polygons import fill, outlines, single_outline
+from cvtool.formats.datasets.reading import read_dataset
 from cvtool.masks import Patch, area_of
 from tests.datasets.samples import boxes, coco, put
 from tests.support import cvtool

@@ -6,7 +6,7 @@ from PIL import Image
 from pycocotools import mask as coco_masks
 
 from cvtool.errors import CvtoolError
-from cvtool.formats.reading import read_dataset
+from cvtool.formats.datasets.reading import read_dataset
 from cvtool.masks import area_of
 from tests.datasets.samples import boxes, coco, put
 

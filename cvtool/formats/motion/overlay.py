@@ -1,8 +1,8 @@
 """Each video with its motion drawn on it."""
 
-from cvtool.formats.copies import CopyWriter
 from cvtool.formats.motion.drawing import draw_arrows, draw_colours
 from cvtool.formats.motion.writer import MotionWriter, field_of
+from cvtool.formats.pictures.copies import CopyWriter
 from cvtool.media.frame import Frame, Pixels
 from cvtool.motion.extraction import MotionFrame, Request
 from cvtool.motion.grid import Grid, block_for

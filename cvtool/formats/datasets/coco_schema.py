@@ -8,8 +8,8 @@ from typing import Any
 from msgspec import Struct
 
 from cvtool.errors import InputError
-from cvtool.formats.dataset import Dataset, blaming
-from cvtool.formats.tree import Tree, files_below, part_named, picture_size, stem_of
+from cvtool.formats.datasets.dataset import Dataset, blaming
+from cvtool.formats.datasets.tree import Tree, files_below, part_named, picture_size, stem_of
 from cvtool.records import Polygon, Record
 
 Id = int | str

@@ -13,8 +13,8 @@ import numpy as np
 from PIL import Image
 
 from cvtool.errors import InputError
-from cvtool.formats.dataset import blaming, log
-from cvtool.formats.tree import Tree, picture_size, read_lines
+from cvtool.formats.datasets.dataset import blaming, log
+from cvtool.formats.datasets.tree import Tree, picture_size, read_lines
 from cvtool.media.frame import check_size
 from cvtool.media.kinds import IMAGE_SUFFIXES
 from cvtool.records import Record

@@ -3,8 +3,8 @@
 import os
 
 from cvtool.errors import InputError
-from cvtool.formats.dataset import Dataset, log
-from cvtool.formats.tree import Tree, part_named
+from cvtool.formats.datasets.dataset import Dataset, log
+from cvtool.formats.datasets.tree import Tree, part_named
 from cvtool.media.kinds import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from cvtool.records import Label, Record
 from cvtool.wording import examples

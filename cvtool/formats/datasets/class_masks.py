@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from cvtool.errors import InputError
-from cvtool.formats.class_names import ClassNames, read_class_names
-from cvtool.formats.dataset import BACKGROUND, Dataset, log
-from cvtool.formats.mask_files import (
+from cvtool.formats.datasets.class_names import ClassNames, read_class_names
+from cvtool.formats.datasets.dataset import BACKGROUND, Dataset, log
+from cvtool.formats.datasets.mask_files import (
     GREY,
     MaskFile,
     blank_records,
@@ -16,7 +16,7 @@ from cvtool.formats.mask_files import (
     read_legend,
     take_size,
 )
-from cvtool.formats.tree import CLASS_MASK_FOLDERS, Tree
+from cvtool.formats.datasets.tree import CLASS_MASK_FOLDERS, Tree
 from cvtool.records import Segment
 
 Meaning = tuple[dict[int, str], dict[int, int | None]]

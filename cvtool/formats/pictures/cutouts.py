@@ -8,7 +8,7 @@ import av
 import numpy as np
 from PIL import Image, ImageFilter
 
-from cvtool.formats.pieces import masks_of, piece_name
+from cvtool.formats.pictures.pieces import masks_of, piece_name
 from cvtool.formats.writer import Result, Writer
 from cvtool.masks import Patch, paint_ids
 from cvtool.media.frame import Frame, Pixels, Size

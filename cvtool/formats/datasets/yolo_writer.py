@@ -4,8 +4,8 @@ from pathlib import PurePath
 
 import yaml
 
-from cvtool.formats.dataset_writer import DatasetWriter
-from cvtool.formats.polygons import single_outline
+from cvtool.formats.datasets.dataset_writer import DatasetWriter
+from cvtool.formats.datasets.polygons import single_outline
 from cvtool.records import Object
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from cvtool.errors import InputError
-from cvtool.formats.dataset import log
+from cvtool.formats.datasets.dataset import log
+from cvtool.formats.datasets.tree import IMAGE_FOLDERS, part_named
 from cvtool.formats.output import Output
-from cvtool.formats.tree import IMAGE_FOLDERS, part_named
 from cvtool.formats.writer import Result, Writer
 from cvtool.media.frame import Frame
 from cvtool.media.source import STANDARD_STREAM, Source

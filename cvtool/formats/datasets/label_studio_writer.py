@@ -8,9 +8,9 @@ from urllib.parse import quote
 
 import msgspec
 
-from cvtool.formats.dataset_writer import DatasetWriter, Example
-from cvtool.formats.label_studio_reader import LOCAL_FILES
-from cvtool.formats.polygons import single_outline
+from cvtool.formats.datasets.dataset_writer import DatasetWriter, Example
+from cvtool.formats.datasets.label_studio_reader import LOCAL_FILES
+from cvtool.formats.datasets.polygons import single_outline
 from cvtool.formats.text import printable
 from cvtool.records import Finding, Label, Object
 

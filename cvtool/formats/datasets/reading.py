@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 
-from cvtool.errors import CvtoolError, InputError, UsageError
-from cvtool.formats.dataset import Dataset, log
+from cvtool.errors import CvtoolError, UsageError
+from cvtool.formats.datasets.dataset import Dataset, log
+from cvtool.formats.datasets.tree import Tree, part_named
 from cvtool.formats.registry import READERS
-from cvtool.formats.tree import Tree, part_named, picture_size
 from cvtool.media.source import STANDARD_STREAM
 from cvtool.records import Object, Record
-from cvtool.wording import examples, listed
+from cvtool.wording import listed
 
 _ROUNDING = 0.5
 """A box that sticks out by no more than this many pixels was rounded, not drawn, that way."""
@@ -43,18 +43,6 @@ def read_dataset(
     records = _with_sound_boxes(_in_subset(dataset.records, tree), path, clip)
     dataset.records = list(records) if isinstance(dataset.records, list) else records
     return dataset
-
-
-def check_images(records: Iterable[Record]) -> None:
-    """Raises an error that names an image that is missing, or has another size than its labels say."""
-    records = list(records)
-    if missing := [record.path for record in records if not os.path.isfile(record.file)]:
-        raise InputError(f"images are missing: {examples(missing)}")
-    for record in records:
-        if record.width and (size := picture_size(record.file)) != (record.width, record.height):
-            raise InputError(
-                f"{record.path} is {size[0]}×{size[1]}, but its labels say {record.width}×{record.height}"
-            )
 
 
 def _recognise(tree: Tree) -> str:

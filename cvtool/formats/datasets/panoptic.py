@@ -6,10 +6,10 @@ from functools import partial
 import msgspec
 
 from cvtool.errors import InputError
-from cvtool.formats.coco_schema import Header, Id, blank_records, class_table, read_each
-from cvtool.formats.dataset import Dataset
-from cvtool.formats.mask_files import MaskFile, load_masks, take_size
-from cvtool.formats.tree import Tree
+from cvtool.formats.datasets.coco_schema import Header, Id, blank_records, class_table, read_each
+from cvtool.formats.datasets.dataset import Dataset
+from cvtool.formats.datasets.mask_files import MaskFile, load_masks, take_size
+from cvtool.formats.datasets.tree import Tree
 from cvtool.records import Segment
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from cvtool.errors import InputError
-from cvtool.formats.copies import CopyWriter
 from cvtool.formats.output import Output
+from cvtool.formats.pictures.copies import CopyWriter
 from cvtool.formats.writer import Result
 from cvtool.masks import Patch, whole_pixels
 from cvtool.media.frame import Frame, Pixels, Size

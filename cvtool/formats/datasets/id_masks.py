@@ -3,9 +3,9 @@
 import os
 
 from cvtool.errors import InputError
-from cvtool.formats.class_names import read_class_names
-from cvtool.formats.dataset import BACKGROUND, UNNAMED_OBJECT, Dataset
-from cvtool.formats.mask_files import (
+from cvtool.formats.datasets.class_names import read_class_names
+from cvtool.formats.datasets.dataset import BACKGROUND, UNNAMED_OBJECT, Dataset
+from cvtool.formats.datasets.mask_files import (
     LegendRow,
     MaskFile,
     blank_records,
@@ -14,7 +14,7 @@ from cvtool.formats.mask_files import (
     read_legend,
     take_size,
 )
-from cvtool.formats.tree import ID_MASK_FOLDERS, Tree
+from cvtool.formats.datasets.tree import ID_MASK_FOLDERS, Tree
 from cvtool.records import Object
 from cvtool.regions import box_of
 

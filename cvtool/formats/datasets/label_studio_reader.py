@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 
 from cvtool.errors import InputError
-from cvtool.formats.dataset import Dataset, blaming, log
-from cvtool.formats.polygons import bounds, fill
-from cvtool.formats.tree import Tree, endings, picture_size
+from cvtool.formats.datasets.dataset import Dataset, blaming, log
+from cvtool.formats.datasets.polygons import bounds, fill
+from cvtool.formats.datasets.tree import Tree, endings, picture_size
 from cvtool.masks import Patch
 from cvtool.media.frame import check_size
 from cvtool.media.kinds import IMAGE_SUFFIXES

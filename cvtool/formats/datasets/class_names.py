@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from cvtool.errors import InputError
-from cvtool.formats.tree import Tree, read_lines
+from cvtool.formats.datasets.tree import Tree, read_lines
 
 NAME_FILES = ("classes.txt", "labelmap.txt", "class_dict.csv", "obj.names", "classes.names", "labels.txt")
 _WITH_COLOUR = re.compile(r"(.+?)[:,\s]\s*(\d{1,3})[,\s]\s*(\d{1,3})[,\s]\s*(\d{1,3})(?::.*)?")

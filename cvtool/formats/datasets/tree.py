@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path, PurePath
 
 from cvtool.errors import InputError
-from cvtool.formats.dataset import Dataset, blaming
+from cvtool.formats.datasets.dataset import Dataset, blaming
 from cvtool.media.kinds import IMAGE_SUFFIXES
 from cvtool.media.source import STANDARD_STREAM, Source
 from cvtool.wording import examples

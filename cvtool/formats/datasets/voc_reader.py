@@ -5,9 +5,9 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from cvtool.errors import InputError
-from cvtool.formats.class_names import read_class_names
-from cvtool.formats.dataset import Dataset, blaming, log
-from cvtool.formats.tree import Tree, picture_size, stem_of
+from cvtool.formats.datasets.class_names import read_class_names
+from cvtool.formats.datasets.dataset import Dataset, blaming, log
+from cvtool.formats.datasets.tree import Tree, picture_size, stem_of
 from cvtool.records import Box, Object, Record
 from cvtool.wording import examples
 

@@ -6,7 +6,7 @@ from functools import cache
 from html import escape
 from pathlib import PurePath
 
-from cvtool.formats.dataset_writer import DatasetWriter, Example
+from cvtool.formats.datasets.dataset_writer import DatasetWriter, Example
 from cvtool.formats.text import printable
 
 

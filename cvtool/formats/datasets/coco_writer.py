@@ -6,9 +6,9 @@ from pathlib import PurePath
 
 import msgspec
 
-from cvtool.formats.coco_schema import Annotation, Category, Id, Image, Rle
-from cvtool.formats.dataset_writer import DatasetWriter, Example
-from cvtool.formats.polygons import outlines
+from cvtool.formats.datasets.coco_schema import Annotation, Category, Id, Image, Rle
+from cvtool.formats.datasets.dataset_writer import DatasetWriter, Example
+from cvtool.formats.datasets.polygons import outlines
 from cvtool.masks import area_of, to_runs
 from cvtool.records import Object
 

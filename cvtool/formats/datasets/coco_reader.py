@@ -11,11 +11,11 @@ import msgspec
 import numpy as np
 
 from cvtool.errors import InputError, UsageError
-from cvtool.formats import panoptic
-from cvtool.formats.coco_schema import Annotation, Header, Rle, blank_records, class_table, read_each
-from cvtool.formats.dataset import Dataset, log
-from cvtool.formats.polygons import bounds, fill
-from cvtool.formats.tree import Tree, picture_size, stem_of
+from cvtool.formats.datasets import panoptic
+from cvtool.formats.datasets.coco_schema import Annotation, Header, Rle, blank_records, class_table, read_each
+from cvtool.formats.datasets.dataset import Dataset, log
+from cvtool.formats.datasets.polygons import bounds, fill
+from cvtool.formats.datasets.tree import Tree, picture_size, stem_of
 from cvtool.masks import area_of, from_runs, to_runs
 from cvtool.records import Box, Mask, Object, Polygon, Record
 from cvtool.regions import box_of

@@ -1,7 +1,7 @@
 """Each input with its results drawn on it."""
 
-from cvtool.formats.copies import CopyWriter
-from cvtool.formats.drawing import draw_record
+from cvtool.formats.pictures.copies import CopyWriter
+from cvtool.formats.pictures.drawing import draw_record
 from cvtool.media.frame import Frame, Pixels
 from cvtool.records import Record
 

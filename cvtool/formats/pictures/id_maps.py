@@ -13,7 +13,7 @@ from PIL import Image
 from cvtool.errors import InputError
 from cvtool.formats.output import Output
 from cvtool.formats.palette import Colour, class_colour, numbered_colour
-from cvtool.formats.pieces import frame_tag, masks_of
+from cvtool.formats.pictures.pieces import frame_tag, masks_of
 from cvtool.formats.text import csv_lines, csv_path
 from cvtool.formats.writer import Result, Writer
 from cvtool.masks import paint_ids

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from cvtool.errors import InputError
-from cvtool.formats.class_names import NAME_FILES, read_class_names
-from cvtool.formats.dataset import Dataset, blaming, log
-from cvtool.formats.polygons import bounds, fill
-from cvtool.formats.tree import Tree, files_below, is_part_list, picture_size, read_lines
+from cvtool.formats.datasets.class_names import NAME_FILES, read_class_names
+from cvtool.formats.datasets.dataset import Dataset, blaming, log
+from cvtool.formats.datasets.polygons import bounds, fill
+from cvtool.formats.datasets.tree import Tree, files_below, is_part_list, picture_size, read_lines
 from cvtool.records import Object, Record
 from cvtool.wording import examples
 

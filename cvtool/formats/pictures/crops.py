@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from PIL import Image
 
-from cvtool.formats.pieces import piece_name
+from cvtool.formats.pictures.pieces import piece_name
 from cvtool.formats.writer import Result, Writer
 from cvtool.masks import Patch, whole_pixels
 from cvtool.media.frame import Size
