@@ -85,7 +85,7 @@ def test_deep_grey_keeps_its_tones(cat, name, dtype, white):
     assert difference(pixels_of(name), np.dstack([grey] * 3)) < 1
 
 
-@pytest.mark.parametrize(("low", "high"), [(0, 1.1), (0, 1e-3), (0, 3e4), (-1000, 3000)])
+@pytest.mark.parametrize(("low", "high"), [(0, 1.1), (0, 1e-3), (0, 3e4), (-1000, 3000), (290, 310)])
 def test_floats_of_any_range_fill_the_scale(low, high):
     ramp = np.linspace(low, high, 256, dtype=np.float32)[None].repeat(2, 0)
     ramp[1, :3] = np.nan, np.inf, -np.inf

@@ -108,6 +108,7 @@ def test_version_and_completion():
         ["in", "-o", "x.jpg"],
         ["in", "-o", "out/"],
         ["in/cat.jpg", "-o", "x.avi"],
+        ["in/cat.jpg", "--to", "overlay", "-o", "x.avi"],
         ["in", "-m", "detr-resnet50"],
         ["in", "-m", "in/typo"],
         ["in", "-m", "sam2.1-hiera-tiny"],

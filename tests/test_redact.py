@@ -10,6 +10,7 @@ from PIL import Image
 from cvtool.formats.output import Output
 from cvtool.formats.pictures.redaction import RedactionWriter
 from cvtool.formats.writer import Result
+from cvtool.masks import Patch
 from cvtool.media.reading import read_frames
 from cvtool.media.source import Source
 from cvtool.records import Object, Record
@@ -24,14 +25,15 @@ def detail(pixels):
 
 
 def redact_boxes(name, boxes_of_frame, style="blur"):
-    source = Source(name, PurePath(name))
-    results = (
-        Result(
-            Record(path=name, objects=[Object(label="x", box=box) for box in boxes_of_frame(frame.index)]),
-            frame,
-        )
-        for frame in read_frames(source, keep_sound=True)
+    return redact_objects(
+        name, lambda frame: [Object(label="x", box=box) for box in boxes_of_frame(frame)], style
     )
+
+
+def redact_objects(name, objects_of_frame, style):
+    source = Source(name, PurePath(name))
+    frames = read_frames(source, keep_sound=True)
+    results = (Result(Record(path=name, objects=objects_of_frame(frame.index)), frame) for frame in frames)
     with Output("out", True, False, lambda path: False) as output:
         RedactionWriter(output, {}, style).write(source, results)
     return Path("out", name)
@@ -73,6 +75,19 @@ def test_an_object_lost_for_a_moment_stays_hidden():
     copy = redact_boxes("a.mp4", lambda frame: [(20, 20, 40, 40)] * (frame in (1, 4)), "fill")
     hidden = [frame[30, 30, 0] < 20 for frame in read_video(copy)[1]]
     assert hidden[:7] == [False] + [True] * 6 and hidden[8:] == [False] * 2
+
+
+def test_an_object_lost_in_front_of_a_larger_one_stays_hidden():
+    write_video("a.mp4", [np.full((200, 200, 3), 255, np.uint8)] * 2)
+    left_half = Patch(np.ones((200, 80), bool)).encode((200, 200))
+    adult, child = (
+        Object(label="x", box=(0, 0, 200, 200), mask=left_half),
+        Object(label="x", box=(150, 150, 180, 180)),
+    )
+    copy = redact_objects("a.mp4", lambda frame: [adult, child][: 2 - frame], "fill")
+    assert [(frame[165, 165, 0] < 20, frame[30, 165, 0] < 20) for frame in read_video(copy)[1]] == [
+        (True, False)
+    ] * 2
 
 
 def test_metadata_and_embedded_pictures_are_dropped(astronaut):

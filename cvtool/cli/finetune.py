@@ -1,5 +1,6 @@
 """`cvtool finetune`."""
 
+import os
 import re
 import time
 from pathlib import Path
@@ -67,13 +68,7 @@ def _check_freeze(context: click.Context, option: click.Parameter, freeze: str |
     shared.verbosity,
 )
 def finetune(
-    options: Options,
-    data: str,
-    start: str | None,
-    format: str | None,
-    val: str | None,
-    resume: bool,
-    **chosen: Any,
+    options: Options, data: str, start: str | None, val: str | None, resume: bool, **chosen: Any
 ) -> None:
     """Train a model on your labelled images.
 
@@ -95,18 +90,21 @@ def finetune(
     began = time.monotonic()
     from cvtool.backends.hardware import Hardware
     from cvtool.cli.training_progress import TrainingProgress
-    from cvtool.training.data import DataSource
     from cvtool.training.finetune import finetune as run
     from cvtool.training.run_folder import RunFolder
     from cvtool.training.settings import Settings
 
     assert options.output is not None
+    chosen |= {
+        "val": val and os.path.abspath(val),
+        "precision": None if options.precision == "auto" else options.precision,
+    }
     settings = Settings(model=start, size=options.size, batch_size=options.batch_size, **chosen)
     hardware = Hardware.choose(options.device, options.precision, options.threads)
     with (
         RunFolder(Path(options.output), resume, options.overwrite) as folder,
         TrainingProgress(options) as progress,
     ):
-        best = run(DataSource(data, format, val), settings, folder, hardware, began, progress)
+        best = run(data, settings, folder, hardware, began, progress)
         progress.epoch_done(best)
     progress.note(f"done in {time.monotonic() - began:.0f} s; see {folder.path / 'report.html'}")

@@ -55,11 +55,16 @@ def _implied_format(output: str | None, formats: Mapping[str, Format]) -> str:
         return "table" if sys.stdout.isatty() and "table" in formats else next(iter(formats))
     suffix = Path(output).suffix.lower()
     implied = next((name for name, format in formats.items() if suffix in format.suffixes), None)
-    if implied is None and suffix in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
-        raise UsageError(
-            f"cannot write {suffix} files; use .jpg or .png for an image, .mp4 or .mkv for a video"
-        )
+    if implied is None:
+        _refuse_media_name(suffix)
     return implied or next(iter(formats))
+
+
+def _refuse_media_name(suffix: str) -> None:
+    if suffix in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
+        raise UsageError(
+            f"cannot write a {suffix} file here; name a folder, or a .jpg, .png, .mp4 or .mkv file"
+        )
 
 
 def _names_file(output: str) -> bool:
@@ -83,6 +88,8 @@ def _writes_folder(name: str, format: Format, output: str | None, inputs: Inputs
     if output is None:
         raise UsageError(f"{name} writes files: say where with -o")
     if names_folder or (output != STANDARD_STREAM and Path(output).suffix.lower() not in format.suffixes):
+        if not names_folder:
+            _refuse_media_name(Path(output).suffix.lower())
         return True
     if format.layout is Layout.FOLDER or not inputs.is_single_file:
         raise UsageError(f"{name} writes several files here, so -o must name a folder")

@@ -71,4 +71,6 @@ def redact(options: Options, style: str, shape: str) -> int:
     from cvtool.predict.tasks import redaction_predictor
 
     plan = plan_run(replace(options, to="redact"), _COPIES)
-    return predict(options, plan, lambda request: redaction_predictor(request, shape == "mask"), style=style)
+    return predict(
+        options, plan, lambda request: redaction_predictor(request, shape == "mask"), style=style, shape=shape
+    )

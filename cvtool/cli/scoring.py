@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import closing
 
 import msgspec
@@ -14,8 +14,12 @@ from cvtool.errors import CvtoolError
 from cvtool.formats.datasets.dataset import UNNAMED_OBJECT, Dataset, log
 from cvtool.formats.output import Output
 from cvtool.metrics.pairing import align_classes, pair_images
-from cvtool.metrics.scoring import Evaluation, Scores
+from cvtool.metrics.scoring import Evaluation, Scores, is_masked
+from cvtool.predict.classes import choose_labels
+from cvtool.records import Record
 from cvtool.wording import shown
+
+_SUSPECT_SCORE = 0.2
 
 
 def report_output(path: str, options: Options) -> Output:
@@ -33,10 +37,12 @@ def run_model(options: Options, model: str, truth: Dataset) -> tuple[Dataset, in
 
     watch_slow_steps(options)
     inputs = DescribedInputs(pictures=list(dict.fromkeys(record.file for record in truth.records)))
-    has_masks = any(
-        record.segments or any(each.mask for each in record.objects or ()) for record in truth.records
+    has_segments = any(record.segments for record in truth.records)
+    # Class masks have no scores to sweep, so they are judged at the model's own threshold.
+    is_ranked = not has_segments or any(
+        each.thing for record in truth.records for each in record.segments or ()
     )
-    predictor = predictor_for(model, threshold=0, masks=has_masks)
+    predictor = predictor_for(model, 0 if is_ranked else None, masks=has_segments or is_masked(truth.records))
     records = []
     jobs = predicted_jobs(options, inputs.foreseeable(), predictor)
     with Tally(options, inputs.foreseeable(), None) as tally, closing(jobs):
@@ -62,15 +68,19 @@ def score(predictions: Dataset, truth: Dataset, wanted: Collection[str], report:
             for each in record.findings:
                 each.label = UNNAMED_OBJECT
     mismatches = align_classes(predicted, predictions.classes.values(), true, truth.classes.values())
-    edit_labels(truth, None, wanted, {})
-    evaluation = Evaluation(predicted, true, truth.classes.values())
+    only = choose_labels(wanted, truth.classes.values())
+    if not any(record.segments for record in true):  # a dropped segment would leave void, and excuse mistakes
+        edit_labels(truth, None, wanted, {})
+    if not is_masked(true) and any(each.mask for record in true for each in record.objects or ()):
+        log.warning("only some of the true objects have masks, so boxes alone are scored")
+    evaluation = Evaluation(predicted, true, truth.classes.values(), only)
     scores = dict(evaluation.scores)
     per_class = scores.pop("per_class")
     if not scores:
         raise CvtoolError(
             "nothing can be scored: the two sides hold different kinds of labels, such as boxes and masks"
         )
-    cut = max(record.threshold or 0 for record in predicted)
+    cut = _cut_of(predicted)
     if cut and "recall" in scores:
         log.warning(
             f"the predictions were cut at {cut:g}, so AP is understated; use --threshold 0, or eval -m"
@@ -88,6 +98,16 @@ def score(predictions: Dataset, truth: Dataset, wanted: Collection[str], report:
         sys.stdout.buffer.write(msgspec.json.encode(scores | {"per_class": per_class}) + b"\n")
 
 
+def _cut_of(predicted: Sequence[Record]) -> float:
+    """The threshold that the records state or, as data set formats keep none, their lowest score if high."""
+    if stated := [record.threshold for record in predicted if record.threshold is not None]:
+        return max(stated)
+    lowest = min(
+        (each.score for record in predicted for each in record.findings if each.score is not None), default=0
+    )
+    return lowest if lowest >= _SUSPECT_SCORE else 0
+
+
 def _print_tables(scores: Scores, per_class: dict[str, Scores]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
@@ -96,7 +116,7 @@ def _print_tables(scores: Scores, per_class: dict[str, Scores]) -> None:
     from cvtool.formats.text import printable
 
     names = dict.fromkeys(name for row in per_class.values() for name in row)
-    columns = [name for name in names if not name.endswith("75") and not name.startswith("best")]
+    columns = [name for name in names if not name.endswith("75") and name != "best_f1"]
     classes = Table("class", *(Column(name, justify="right") for name in columns), box=None)
     for label, row in per_class.items():
         classes.add_row(Text(printable(label)), *(shown(row.get(name)) for name in columns))
@@ -104,4 +124,4 @@ def _print_tables(scores: Scores, per_class: dict[str, Scores]) -> None:
     for name, value in scores.items():
         if not isinstance(value, list):
             overall.add_row(name, shown(value))
-    Console().print(classes, overall)
+    Console().print(overall, classes)

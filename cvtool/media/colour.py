@@ -33,11 +33,15 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
 
 
 def _display_range(values: NDArray[np.generic], finite: NDArray[np.bool_]) -> tuple[float, float]:
-    """Files rarely say how many of their bits they use, so the brightest value decides."""
-    low = float(values.min(where=finite, initial=0))
-    high = float(values.max(where=finite, initial=0))
+    """Files rarely say how many of their bits they use, so the values decide."""
+    if not finite.any():
+        return 0, 1
+    known = values if finite.all() else values[finite]
+    low, high = float(known.min()), float(known.max())
     scales = (1, 255) if values.dtype.kind == "f" else (255, 1023, 4095, 16383, 65535)
     for white in scales:
-        if low == 0 and white / 4 < high <= white:
+        if low >= 0 and white / 4 < high <= white:
             return 0, white
+    if values.dtype.kind != "f" or low == high:  # counts start at 0; kelvins and metres need not
+        low = min(low, 0)
     return low, high if high > low else low + 1

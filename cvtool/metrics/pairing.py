@@ -28,7 +28,7 @@ def pair_images(predicted: Sequence[Record], true: Sequence[Record]) -> tuple[li
     if not paired:
         raise CvtoolError(
             f"no image is on both sides: predicted {examples(each.path for each in predicted)}"
-            f"; true {examples(each.path for each in true)}"
+            f"; true {examples(each.path for each in true)} (copies match by name and length)"
         )
     if open_places:
         missing = examples(each.path for each in open_places.values())

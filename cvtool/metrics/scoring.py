@@ -1,7 +1,7 @@
 """Every score that applies to some predictions and their truth."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict
 from statistics import fmean
 from typing import Any
@@ -26,9 +26,17 @@ class Evaluation:
     """The scores, and what a report shows of how they came about."""
 
     def __init__(
-        self, predicted: Sequence[Record], true: Sequence[Record], known: Iterable[str] = ()
+        self,
+        predicted: Sequence[Record],
+        true: Sequence[Record],
+        known: Iterable[str] = (),
+        only: Collection[str] = (),
     ) -> None:
-        """Predictions are scored if their class occurs in the truth, or is among the `known`."""
+        """Predictions are scored if their class occurs in the truth, or is among the `known`.
+
+        `only` narrows the classes reported. The other classes' pixels still count against them.
+        """
+        self._only = only
         self.predicted, self.true = predicted, true
         self.labels = sorted({each.label for record in true for each in record.findings}.union(known))
         self._index = {label: index for index, label in enumerate(self.labels)}
@@ -43,6 +51,8 @@ class Evaluation:
         """Orders the pictures from best to worst."""
 
         true_kinds, predicted_kinds = _kinds(true), _kinds(predicted)
+        if not is_masked(true):
+            true_kinds.discard("masks")
         if "labels" in true_kinds & predicted_kinds:
             self._score_labels()
         if all(kinds & {"objects", "panoptic"} for kinds in (true_kinds, predicted_kinds)):
@@ -53,10 +63,17 @@ class Evaluation:
         if all(kinds & {"masks", "panoptic"} for kinds in (true_kinds, predicted_kinds)):
             self._score_regions("segments" in true_kinds, "panoptic" in predicted_kinds)
         self.scores["per_class"] = {
-            self.labels[index]: each for index, each in sorted(self._per_class.items())
+            self.labels[index]: each
+            for index, each in sorted(self._per_class.items())
+            if not only or self.labels[index] in only
         }
 
     def _average(self, name: str, by_class: dict[int, float]) -> None:
+        by_class = {
+            index: value
+            for index, value in by_class.items()
+            if not self._only or self.labels[index] in self._only
+        }
         for index, value in by_class.items():
             self._per_class[index][name] = float(value)
         if by_class:
@@ -156,6 +173,12 @@ class Evaluation:
 
     def _classes(self, regions: Sequence[Object | Segment]) -> Array:
         return np.array([self._index[each.label] for each in regions], int)
+
+
+def is_masked(true: Iterable[Record]) -> bool:
+    """Whether nearly all objects have masks. A few polygons do not make a set of boxes one of masks."""
+    has_mask = [each.mask is not None for record in true for each in record.objects or () if not each.crowd]
+    return sum(has_mask) > 0.9 * len(has_mask)
 
 
 def _pixel_count(region: Object | Segment) -> int:

@@ -53,4 +53,5 @@ class DeepLabDecoder(nn.Module):
     def forward(self, maps: Sequence[Tensor]) -> Tensor:
         detail = self.narrow_detail(maps[self._detail])
         context = functional.interpolate(self.pyramid(maps[-1]), detail.shape[2:], mode="bilinear")
-        return self.refine(torch.cat([context, detail], 1))
+        # Added to the pyramid's answer, not in place of it, which a short run learns much sooner.
+        return context + self.refine(torch.cat([context, detail], 1))

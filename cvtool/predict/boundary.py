@@ -6,7 +6,7 @@ from scipy import ndimage, special
 
 from cvtool.masks import Patch
 from cvtool.media.frame import Frame
-from cvtool.predict.tiling import Logits
+from cvtool.predict.tiling import Band, bands_of
 from cvtool.predict.trained import TrainedPredictor
 from cvtool.records import Object, Record
 
@@ -20,17 +20,17 @@ class BoundaryInstances(TrainedPredictor):
     """Objects are told apart after the tiles are joined, so none is cut in two."""
 
     def _fill(self, record: Record, frame: Frame) -> None:
-        logits = Logits.of(frame, self.network, self.size, self.spec.fixed_side)
-        winners = logits.winners(1 + len(self.classes))
-        least_area = self.spec.least_area / logits.scale**2
-        ids = separate(winners > 0, logits.full_size(-1) > _BOUNDARY_LOGIT, least_area)
+        bands = bands_of(frame, self.network, self.size, self.spec.fixed_side)
+        winners, certainty, boundary = map(np.concatenate, zip(*map(_reduced, bands), strict=True))
+        least_area = self.spec.least_area * (min(frame.size) / self.size if self.size else 1) ** 2
+        ids = separate(winners > 0, boundary, least_area)
         classes = list(self.classes.items())
         record.objects = []
         for number, (rows, columns) in enumerate(ndimage.find_objects(ids), 1):
             patch = Patch(ids[rows, columns] == number, columns.start, rows.start)
             output = int(np.bincount(winners[patch.window][patch.inside]).argmax())
             class_id, label = classes[output - 1]
-            score = _confidence(logits, patch, output)
+            score = round(float(certainty[patch.window][patch.inside].mean(dtype=float)), 5)
             if patch.inside.sum() >= least_area and self._wanted(label, score):
                 mask = patch.encode(ids.shape)
                 record.objects.append(
@@ -60,9 +60,8 @@ def separate(foreground: Flags, boundary: Flags, least_area: float) -> NDArray[n
     return numbered
 
 
-def _confidence(logits: Logits, patch: Patch, output: int) -> float:
-    """The mean probability of its class over the object."""
-    rows, columns = np.nonzero(patch.inside)
-    rows = ((rows + patch.top) * logits.extent[1] / logits.size[1]).astype(int)
-    columns = ((columns + patch.left) * logits.extent[0] / logits.size[0]).astype(int)
-    return round(float(special.softmax(logits.values[:-1, rows, columns], axis=0)[output].mean()), 5)
+def _reduced(band: Band) -> tuple[NDArray[np.integer], NDArray[np.float16], Flags]:
+    """For each pixel: its likeliest class, how likely that is, and whether it is on a boundary."""
+    classes, boundary = band.values[:-1], band.values[-1]
+    certainty = band.full_size(special.softmax(classes, axis=0).max(0)).astype(np.float16)
+    return band.winners(len(classes)), certainty, band.full_size(boundary) > _BOUNDARY_LOGIT

@@ -50,7 +50,13 @@ def segments_of_objects(objects: list[Object], size: Size, panoptic: bool) -> li
 def _without_duplicates(objects: list[Object]) -> list[tuple[Object, Mask]]:
     """Of two masks of one thing, such as a car that is also a truck, the better-scored stays."""
     kept: list[tuple[Object, Mask]] = []
+    boxes = np.empty((len(objects), 4))
     for found in objects:
-        if found.mask and all(iou(found.mask, other) < _SAME_OBJECT_IOU for _, other in kept):
+        left, top, right, bottom = found.box
+        near = np.flatnonzero(
+            ((boxes[: len(kept), :2] < (right, bottom)) & (boxes[: len(kept), 2:] > (left, top))).all(1)
+        )
+        if found.mask and all(iou(found.mask, kept[other][1]) < _SAME_OBJECT_IOU for other in near):
+            boxes[len(kept)] = found.box
             kept.append((found, found.mask))
     return kept

@@ -41,10 +41,13 @@ def segmenter(request: Request, panoptic: bool = False) -> Predictor:
 
 
 def redaction_predictor(request: Request, with_masks: bool) -> Predictor:
-    """Unless told otherwise: people or, for a model that does not know them, all of its classes."""
+    """Unless told otherwise: people or, for a model that does not know them, all classes but background."""
     if not request.labels:
         known = classes_of(find_checkpoint(request.model)).values()
-        request = replace(request, labels=[label for label in known if label.casefold() == "person"])
+        people = [label for label in known if label.casefold() == "person"]
+        request = replace(
+            request, labels=people or [label for label in known if label.casefold() != "background"]
+        )
     found = _native(request, "detect", "instances", "segment")
     if isinstance(found, Detector):
         return ThoroughFinder(found, BoxMasks(request.mask_model) if with_masks else None)

@@ -1,8 +1,8 @@
 """Runs a dense network on a picture of any size, in overlapping tiles when it is large."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,70 +19,83 @@ _TILE, _OVERLAP = 1024, 192
 
 
 @dataclass(frozen=True)
-class Logits:
+class Band:
+    """The logits for some whole rows of a picture."""
+
     values: Floats
     """(outputs, rows, columns), coarser than the picture."""
-    extent: tuple[float, float]
-    """The columns and rows that the picture covers; the rest is padding."""
+    region: tuple[float, float, float, float]
+    """The part of `values` that the rows cover; the rest is padding or context."""
     size: Size
-    """Of the picture."""
-    scale: float
-    """Pixels that the network saw per pixel of the picture, along a side."""
+    """Of the rows, in the picture's pixels."""
 
-    @classmethod
-    def of(cls, frame: Frame, network: Network, short_side: int | None, fixed_side: int | None) -> Self:
-        size = with_short_side(frame.size, short_side) if short_side else frame.size
-        check_size(*size)
-        pixels = frame.pixels(size)
-        values, stride = run_tiled(network, pixels, fixed_side)
-        height, width = pixels.shape[:2]
-        return cls(values, (width / stride, height / stride), frame.size, width / frame.size[0])
-
-    def full_size(self, output: int) -> Floats:
-        """One output at every pixel of the picture."""
-        plane: Floats = self.values[output]
-        if self.extent == self.size:
-            return plane[: self.size[1], : self.size[0]]
-        return np.asarray(
-            Image.fromarray(plane).resize(self.size, Image.Resampling.BILINEAR, (0, 0, *self.extent))
-        )
+    def full_size(self, plane: Floats) -> Floats:
+        """One of `values`, or anything of that shape, at every pixel of the rows."""
+        return np.asarray(Image.fromarray(plane).resize(self.size, Image.Resampling.BILINEAR, self.region))
 
     def winners(self, outputs: int) -> NDArray[np.uint8 | np.uint16]:
         """The highest of the first `outputs` at each pixel, with only one of them at full size at a time."""
         coarse = self.values[:outputs]
         first, *others = np.flatnonzero((coarse == coarse.max(0)).any((1, 2))).tolist() or [0]
-        best = self.full_size(first).copy()
+        best = self.full_size(coarse[first]).copy()
         winners = np.full(best.shape, first, np.min_scalar_type(outputs))
         for output in others:
-            plane = self.full_size(output)
+            plane = self.full_size(coarse[output])
             np.copyto(winners, output, casting="unsafe", where=plane > best)
             np.maximum(best, plane, out=best)
         return winners
 
 
-def run_tiled(network: Network, pixels: Pixels, fixed_side: int | None = None) -> tuple[Floats, int]:
-    """The logits and their stride. Tiles fade into each other, so no seam shows."""
+def bands_of(
+    frame: Frame, network: Network, short_side: int | None, fixed_side: int | None
+) -> Iterator[Band]:
+    """From the top down, so that a large picture's logits are never all in memory."""
+    seen = with_short_side(frame.size, short_side) if short_side else frame.size
+    check_size(*seen)
+    width, height = frame.size
+    done = first = 0
+    previous = None
+    for strip, stride, is_last in run_tiled(network, frame.pixels(seen), fixed_side):
+        if previous is not None:  # the pixels between two strips need a row from each
+            strip = np.concatenate([previous, strip], 1)
+        rows, per_pixel = strip.shape[1], seen[1] / stride / height
+        end = height if is_last else min(height, int((first + rows - 0.5) / per_pixel + 0.5))
+        if end > done:
+            top, bottom = max(0, done * per_pixel - first), min(rows, end * per_pixel - first)
+            yield Band(strip, (0, top, seen[0] / stride, bottom), (width, end - done))
+        done, first, previous = end, first + rows - 1, strip[:, -1:]
+
+
+def run_tiled(
+    network: Network, pixels: Pixels, fixed_side: int | None = None
+) -> Iterator[tuple[Floats, int, bool]]:
+    """Strips of logits, each with its stride and whether it is the last. Tiles fade into each other."""
     (tops, height), (lefts, width) = (_tiles_along(length, fixed_side) for length in pixels.shape[:2])
-    padding = ((0, tops[-1] + height - pixels.shape[0]), (0, lefts[-1] + width - pixels.shape[1]), (0, 0))
-    padded = np.pad(pixels, padding, "edge")
-    blended = None
+    unfinished = None
     for row, top in enumerate(tops):
+        strip = None
         for column, left in enumerate(lefts):
-            (logits,) = network(np.ascontiguousarray(padded[top : top + height, left : left + width]))
+            tile = pixels[top : top + height, left : left + width]
+            (logits,) = network(
+                np.pad(tile, ((0, height - len(tile)), (0, width - tile.shape[1]), (0, 0)), "edge")
+            )
             stride = width // logits.shape[2]
             if len(tops) == len(lefts) == 1:
-                return logits, stride
-            if blended is None:
-                blended = np.zeros(
-                    (len(logits), padded.shape[0] // stride, padded.shape[1] // stride), np.float32
-                )
+                yield logits, stride, True
+                return
+            if strip is None:
+                strip = np.zeros((*logits.shape[:2], (lefts[-1] + width) // stride), np.float32)
                 row_shares, column_shares = _shares(tops, height, stride), _shares(lefts, width, stride)
-            window = np.s_[
-                :, top // stride : (top + height) // stride, left // stride : (left + width) // stride
-            ]
-            blended[window] += logits * np.outer(row_shares[row], column_shares[column])
-    assert blended is not None
-    return blended, stride
+            strip[:, :, left // stride : (left + width) // stride] += logits * np.outer(
+                row_shares[row], column_shares[column]
+            )
+        assert strip is not None
+        if unfinished is not None:
+            strip[:, : unfinished.shape[1]] += unfinished
+        is_last = top == tops[-1]
+        finished = (height if is_last else tops[1]) // stride
+        unfinished = strip[:, finished:].copy()
+        yield strip[:, :finished], stride, is_last
 
 
 def _tiles_along(length: int, fixed_side: int | None) -> tuple[list[int], int]:

@@ -1,6 +1,7 @@
 """Training batches. Each follows from the seed and its step alone, which makes resuming exact."""
 
 import math
+import signal
 from collections.abc import Iterator
 from itertools import count
 
@@ -40,4 +41,17 @@ class Batches(Dataset[Tensors]):
         return tuple(torch.stack(parts) for parts in zip(*examples, strict=True))
 
     def starting_at(self, step: int, workers: int) -> Iterator[Tensors]:
-        return iter(DataLoader(self, batch_size=None, sampler=count(step), num_workers=workers))
+        return iter(
+            DataLoader(
+                self,
+                batch_size=None,
+                sampler=count(step),
+                num_workers=workers,
+                worker_init_fn=_ignore_sigterm,
+            )
+        )
+
+
+def _ignore_sigterm(worker: int) -> None:
+    """systemd and Slurm signal every process of a job. Workers must outlast the save, and end with us."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)

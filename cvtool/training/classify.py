@@ -17,8 +17,9 @@ from cvtool.model_spec import ModelSpec
 from cvtool.models.trainable import Trainable
 from cvtool.predict.classifier import ImageClassifier
 from cvtool.records import Record
-from cvtool.training.data import Data, Decoded, Tensors, frame_of
-from cvtool.training.probe import fit_linear, held_out_skill
+from cvtool.training.data import Data, Tensors, frame_of
+from cvtool.training.decoded import Decoded
+from cvtool.training.probe import fit_linear, held_out_recalls, skill
 from cvtool.training.task import Probe, Task
 from cvtool.wording import examples
 
@@ -71,9 +72,11 @@ class Classify(Task):
         is_held_out[labels.argsort(stable=True)[1::3]] = True
         features = self._features(model, chosen, mirrored=False)
         mirrored = self._features(model, chosen[is_held_out.cpu()], mirrored=True)
-        skill, mirrored_skill = held_out_skill(features, labels, is_held_out, mirrored)
+        recalls, mirrored_recalls = held_out_recalls(features, labels, is_held_out, mirrored)
         head.weight.data, head.bias.data = fit_linear(features, labels, head.weight.data, head.bias.data)
-        return Probe(skill, mirror_safe=mirrored_skill > skill - 0.15)
+        # One class that a mirror turns into another rules mirrors out, and a weak probe cannot tell.
+        is_safe = skill(recalls) > 0.5 and float((recalls - mirrored_recalls).max()) < 0.3
+        return Probe(skill(recalls), is_safe)
 
     def example(self, image: int, probe: Probe) -> Tensors:
         pixels = self._augment(self._images[image][0])

@@ -18,13 +18,14 @@ from cvtool.model_spec import ModelSpec
 from cvtool.models.dense import DenseNetwork
 from cvtool.models.trainable import Trainable
 from cvtool.records import Mask, Object, Record, Segment
-from cvtool.training.data import Data, Decoded, Tensors, frame_of
-from cvtool.training.probe import held_out_skill
+from cvtool.training.data import Data, Tensors, frame_of
+from cvtool.training.decoded import Decoded
+from cvtool.training.probe import held_out_recalls, skill
 from cvtool.training.task import Probe, Task
 from cvtool.wording import examples
 
 VOID = -1
-_LARGEST_CROP = 256
+_LARGEST_CROP = 224
 _RARE_LOGIT = -3.0
 _ZOOM = 1.45
 _PROBED_CROPS, _PROBED_CELLS = 32, 4000
@@ -32,9 +33,9 @@ _PROBED_CROPS, _PROBED_CELLS = 32, 4000
 
 class DenseTask(Task):
     batch_size = 8
-    learning_rate = 2e-3
+    learning_rate = 3e-3
     # The head reads a few normalised features, so only large weights of its own can make it confident.
-    head_rate = 10
+    head_rate = 3
     examples_wanted = 10_000
 
     def __init__(self, spec: ModelSpec, data: Data, threads: int) -> None:
@@ -111,7 +112,7 @@ class DenseTask(Task):
         if not len(cells):
             return Probe(0)
         features = maps.permute(0, 2, 3, 1).flatten(0, 2)[cells]
-        return Probe(held_out_skill(features, labels[cells], cells >= 2 * len(labels) // 3)[0])
+        return Probe(skill(*held_out_recalls(features, labels[cells], cells >= 2 * len(labels) // 3)))
 
     def _seen_size(self, record: Record) -> tuple[int, int]:
         assert record.width and record.height

@@ -2,7 +2,6 @@
 
 import ctypes
 import platform
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -15,9 +14,9 @@ from cvtool.models.trainable import Blueprint, Trainable
 from cvtool.models.weights import read_weights
 from cvtool.training.boundary import Boundary
 from cvtool.training.classify import Classify
-from cvtool.training.data import Data, DataSource
+from cvtool.training.data import Data, read_data
 from cvtool.training.freezing import choose_freezing
-from cvtool.training.learner import Learner, mixed_precision, training_precision
+from cvtool.training.learner import Learner, for_training, mixed_precision
 from cvtool.training.loop import Listener, Loop
 from cvtool.training.report import report_page
 from cvtool.training.run_folder import REPORT_FILE, RunFolder, State
@@ -31,7 +30,7 @@ TASKS: dict[str, type[Task]] = {"classify": Classify, "segment": Segment, "insta
 
 
 def finetune(
-    source: DataSource,
+    path: str,
     settings: Settings,
     folder: RunFolder,
     hardware: Hardware,
@@ -39,14 +38,14 @@ def finetune(
     listener: Listener,
 ) -> Scores:
     """Returns the best validation scores. `began` is the command's start on `time.monotonic`'s clock."""
-    hardware = replace(hardware, precision=training_precision(hardware))
     torch.set_num_threads(hardware.threads)
     _keep_freed_memory()
     if folder.is_resuming:
         folder.take()
         state, tensors = folder.read_state()
         state.continue_with(settings)
-        data = source.read(state.settings.seed or 0)
+        hardware = for_training(hardware, state.settings.precision)
+        data = read_data(path, state.settings)
         if data.fingerprint != state.data_fingerprint:
             raise CvtoolError(
                 f"cannot resume, as the data has changed; start a new run with -m {folder.path}"
@@ -58,7 +57,8 @@ def finetune(
     else:
         if settings.model and Path(settings.model).resolve() == folder.path.resolve():
             raise UsageError("-o would replace the run that -m starts from; choose another folder")
-        data = source.read(settings.seed or 0)
+        hardware = for_training(hardware, settings.precision)
+        data = read_data(path, settings)
         state, task, model = _begin(data, settings, hardware)
         learner = Learner(model, task, state.freezing, hardware)
         folder.take()

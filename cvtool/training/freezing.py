@@ -9,7 +9,7 @@ from cvtool.models.trainable import Trainable
 
 _MUCH_DATA = 10_000
 _SIMILAR = 0.75
-_FULL_RATE, _LOW_RATE = 0.3, 0.1
+_FULL_RATE, _LOW_RATE = 0.6, 0.1
 
 
 class Freezing(Struct):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -25,20 +26,20 @@ class Diverged(CvtoolError):
     pass
 
 
-def training_precision(hardware: Hardware) -> str:
-    if hardware.precision == "fp16":
+def for_training(hardware: Hardware, precision: str | None) -> Hardware:
+    """With that precision or, given none, bf16 where the device has arithmetic for it."""
+    if precision == "fp16":
         raise UsageError("training runs in bf16 or fp32; fp16 has too small a range")
-    if hardware.precision != "auto":
-        return hardware.precision
     device = checked_device(hardware.device)
     if device.type == "cuda":
-        return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp32"
-    is_native = (
-        device.type == "cpu"
-        and torch.cpu._is_avx512_bf16_supported()
-        and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    )
-    return "bf16" if is_native else "fp32"
+        has_bf16 = torch.cuda.get_device_capability(device)[0] >= 8
+    else:
+        has_bf16 = (
+            device.type == "cpu"
+            and torch.cpu._is_avx512_bf16_supported()
+            and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        )
+    return replace(hardware, precision=precision or ("bf16" if has_bf16 else "fp32"))
 
 
 def mixed_precision(hardware: Hardware) -> AbstractContextManager[object]:

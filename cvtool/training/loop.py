@@ -17,7 +17,7 @@ from cvtool.training.learner import Diverged, Learner, weights_in
 from cvtool.training.run_folder import RunFolder, State
 from cvtool.training.schedule import Schedule, planned_epochs, rate_factor
 from cvtool.training.task import Task
-from cvtool.training.validation import Validation
+from cvtool.training.validation import PARTIAL, Validation
 
 _SECONDS_BETWEEN_SAVES = 120
 _STEPS_BEFORE_ESTIMATE = 4
@@ -112,7 +112,10 @@ class Loop:
         state.history.append(line)
         state.losses = []
         headline = self._task.headline
-        if state.best is None or (scores.get(headline) or 0) >= (state.best.get(headline) or 0):
+        # A score on part of the images cannot be weighed against one on all of them.
+        if state.best is None or (
+            PARTIAL not in scores and scores.get(headline, 0) >= state.best.get(headline, 0)
+        ):
             state.best, state.best_step = {"best_epoch": epoch} | scores, state.step
         self._advance()
         self._save()

@@ -19,12 +19,12 @@ def fit_linear(features: Tensor, labels: Tensor, weight: Tensor, bias: Tensor) -
     optimizer = torch.optim.LBFGS([change, shift], max_iter=_ITERATIONS, line_search_fn="strong_wolfe")
     pull = _PULL_TO_START * features.shape[1] / len(bias) ** 0.5
 
-    def objective() -> Tensor:
+    def objective() -> float:
         optimizer.zero_grad()
         loss: Tensor = functional.cross_entropy(start + inputs @ change.T + shift, labels, balance)
         loss = loss + pull * change.square().sum()
         loss.backward()
-        return loss.detach()
+        return float(loss.detach())
 
     with torch.enable_grad(), torch.autocast(features.device.type, enabled=False):
         optimizer.step(objective)
@@ -32,20 +32,19 @@ def fit_linear(features: Tensor, labels: Tensor, weight: Tensor, bias: Tensor) -
         return weight + change, bias + shift - change @ centre
 
 
-def held_out_skill(
+def held_out_recalls(
     features: Tensor, labels: Tensor, is_held_out: Tensor, *other_views: Tensor
-) -> list[float]:
-    """Mean accuracy per class, 0 for chance to 1, on the held-out features and other views of them."""
-    classes = int(labels.max()) + 1
-    truth = labels[is_held_out]
-    present = truth.unique()
-    if len(present) < 2 or is_held_out.all():
-        return [0.0] * (1 + len(other_views))
+) -> list[Tensor]:
+    """The accuracy for each held-out class: on its features, then on each other view of them."""
+    classes, truth = int(labels.max()) + 1, labels[is_held_out]
+    if len(truth.unique()) < 2 or is_held_out.all():
+        return [torch.zeros(2)] * (1 + len(other_views))
     blank = features.new_zeros(classes, features.shape[1]), features.new_zeros(classes)
     weight, bias = fit_linear(features[~is_held_out], labels[~is_held_out], *blank)
-    skills = []
-    for view in (features[is_held_out], *other_views):
-        is_right = (view @ weight.T + bias).argmax(1) == truth
-        accuracy = float(torch.stack([is_right[truth == label].float().mean() for label in present]).mean())
-        skills.append(max(0.0, (accuracy * len(present) - 1) / (len(present) - 1)))
-    return skills
+    hits = [(view @ weight.T + bias).argmax(1) == truth for view in (features[is_held_out], *other_views)]
+    return [torch.stack([hit[truth == label].float().mean() for label in truth.unique()]) for hit in hits]
+
+
+def skill(recalls: Tensor) -> float:
+    """From 0 for chance to 1."""
+    return max(0.0, (float(recalls.sum()) - 1) / (len(recalls) - 1))

@@ -17,6 +17,7 @@ from cvtool.errors import CvtoolError, UsageError, reason
 from cvtool.metrics.scoring import Scores
 from cvtool.model_spec import FORMAT_VERSION, SPEC_FILE, WEIGHTS_FILE, ModelSpec, decode_versioned
 from cvtool.training.freezing import Freezing
+from cvtool.training.schedule import MOST_LENGTHS
 from cvtool.training.settings import Settings
 from cvtool.training.task import Probe
 
@@ -48,6 +49,8 @@ class State(Struct, kw_only=True):
         for old, new in [(before.epochs, self.settings.epochs), (before.max_time, self.settings.max_time)]:
             if old and new and new > old:
                 self.progress *= old / new
+        if self.settings.max_time and not (before.max_time or self.settings.epochs):
+            self.progress /= MOST_LENGTHS
 
 
 class RunFolder(ExitStack):

@@ -5,13 +5,13 @@ import time
 
 _WARM_UP = 0.04
 # A run bounded by time alone stops at this many times its default length: more would only overfit.
-_MOST_LENGTHS = 5
+MOST_LENGTHS = 5
 _FEWEST_EPOCHS, _MOST_EPOCHS = 5, 100
 
 
 def planned_epochs(epochs: int | None, is_timed: bool, examples_wanted: int, examples_per_epoch: int) -> int:
     usual = min(_MOST_EPOCHS, max(_FEWEST_EPOCHS, math.ceil(examples_wanted / examples_per_epoch)))
-    return epochs or usual * (_MOST_LENGTHS if is_timed else 1)
+    return epochs or usual * (MOST_LENGTHS if is_timed else 1)
 
 
 def rate_factor(progress: float) -> float:

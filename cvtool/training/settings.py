@@ -13,6 +13,9 @@ class Settings(Struct, kw_only=True, frozen=True):
     """None leaves the choice to the data."""
 
     task: str
+    format: str | None = None
+    val: str | None = None
+    precision: str | None = None
     model: str | None = None
     encoder: str | None = None
     freeze: str | None = None
@@ -32,7 +35,7 @@ class Settings(Struct, kw_only=True, frozen=True):
                 and now not in (None, before)
                 and (now, before) not in (("auto", None), (0, None))
             ):
-                option = "the task" if name == "task" else "--" + name.replace("_", "-")
+                option = {"task": "the task", "format": "--from"}.get(name, "--" + name.replace("_", "-"))
                 was = "its default" if before is None else before
                 raise UsageError(f"cannot resume: {option} is {now}, but the run was started with {was}")
         max_time = self.max_time or (None if self.epochs else earlier.max_time)

@@ -18,6 +18,8 @@ from cvtool.records import Record
 from cvtool.training.data import frame_of
 from cvtool.training.task import Task
 
+PARTIAL = "validated_images"
+"""Among the scores only if they are not of all images."""
 _FEWEST_IMAGES = 32
 _REPORTED = ("accuracy", "miou", "pixel_accuracy", "pq", "arand", "mask_ap", "box_ap", "per_class")
 
@@ -56,4 +58,5 @@ class Validation:
                 )
                 break
         scores = score(predicted, self.truths[: len(predicted)], self._predictor.classes.values())
-        return {name: scores[name] for name in _REPORTED if name in scores}
+        remark = {PARTIAL: len(predicted)} if len(predicted) < len(self.truths) else {}
+        return {name: scores[name] for name in _REPORTED if name in scores} | remark

@@ -1,4 +1,6 @@
+import json
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -170,3 +172,35 @@ def test_real_sets_need_no_options(real_data, name, classes, parts):
     dataset = read_dataset(real_data / name)
     sizes = Counter(record.part for record in dataset.records)
     assert (len(dataset.classes), [sizes[part] for part in ("train", "val", "test")]) == (classes, parts)
+
+
+def yolo_beside_images(rows_by_name, folder="set", classes="cat\ndog\n"):
+    Path(folder).mkdir(parents=True)
+    Path(folder, "classes.txt").write_text(classes)
+    for name, rows in rows_by_name.items():
+        Image.new("RGB", (100, 50)).save(f"{folder}/{name}.jpg")
+        Path(folder, f"{name}.txt").write_text(rows)
+    return folder
+
+
+def test_labels_named_like_parts_are_labels_and_a_track_id_is_no_score():
+    folder = yolo_beside_images(
+        {"test": "0 .5 .5 .2 .2", "train_0001": "1 .5 .5 .2 .2 17", "x": "1 .5 .5 .2 .2 0.25"}
+    )
+    found = [(each.label, each.score) for record in read_dataset(folder).records for each in record.objects]
+    assert found == [("cat", None), ("dog", None), ("dog", 0.25)]
+
+
+def test_parts_with_different_class_lists_are_refused():
+    yolo_beside_images({"a": "0 .5 .5 .2 .2"}, "set/train")
+    yolo_beside_images({"b": "0 .5 .5 .2 .2"}, "set/val", "dog\ncat\n")
+    with pytest.raises(CvtoolError, match="list different classes"):
+        read_dataset("set")
+
+
+def test_results_counted_from_one_fit_a_yolo_truth():
+    truth = read_dataset(yolo_beside_images({"a": "0 .5 .5 .2 .2\n1 .2 .2 .1 .1"}))
+    results = [{"image_id": "a", "category_id": n, "bbox": [1, 1, 5, 5], "score": 0.5} for n in (1, 2)]
+    Path("predictions.json").write_text(json.dumps(results))
+    (record,) = read_dataset("predictions.json", about=truth).records
+    assert [each.label for each in record.objects] == ["cat", "dog"]

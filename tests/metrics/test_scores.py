@@ -9,12 +9,17 @@ from pycocotools.cocoeval import COCOeval
 from skimage.metrics import adapted_rand_error
 from sklearn.metrics import jaccard_score
 
-from cvtool.masks import area_of, masks_of_ids
+from cvtool.masks import area_of
 from cvtool.metrics.scoring import score
 from cvtool.records import Label, Object, Record, Segment
-from cvtool.regions import box_of
+from cvtool.regions import ValueRuns, box_of
 from tests.datasets.samples import coco, put
 from tests.support import cvtool
+
+
+def masks_of_ids(ids):
+    runs = ValueRuns.of(ids)
+    return {value: runs.mask([value]) for value in runs.areas()}
 
 
 def assert_equals_pycocotools(truth_file, results, kinds):

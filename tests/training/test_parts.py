@@ -1,5 +1,7 @@
 """The pieces of training and dense prediction, against known answers."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -7,20 +9,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from msgspec import structs
+from PIL import Image
 from scipy import ndimage
 
 from cvtool.backends.hardware import Hardware
+from cvtool.errors import CvtoolError
+from cvtool.media.image import ImageFrame
 from cvtool.models.trainable import Blueprint
 from cvtool.predict.boundary import separate
-from cvtool.predict.tiling import run_tiled
+from cvtool.predict.tiling import bands_of, run_tiled
 from cvtool.records import Record
 from cvtool.training import learner
 from cvtool.training.boundary import between_objects
-from cvtool.training.data import Decoded
+from cvtool.training.data import read_data
+from cvtool.training.decoded import Decoded
 from cvtool.training.freezing import Freezing, choose_freezing, set_training_mode
-from cvtool.training.probe import held_out_skill
+from cvtool.training.probe import held_out_recalls, skill
 from cvtool.training.settings import Settings
 from cvtool.training.start import Start
+from tests.training import samples
 
 
 def build(architecture, encoder="resnet18", **options):
@@ -57,9 +64,9 @@ def test_any_network_trains_on_any_encoder_at_batch_size_one(architecture, shape
     ("images", "similarity", "trained", "rate"),
     [
         (300, 0.9, ["layer4"], 0.1),
-        (300, 0.3, ["layer2", "layer3", "layer4"], 0.3),
+        (300, 0.3, ["layer2", "layer3", "layer4"], 0.6),
         (20_000, 0.9, None, 0.1),
-        (20_000, 0.3, None, 0.3),
+        (20_000, 0.3, None, 0.6),
     ],
 )
 def test_the_four_strategies_freeze_weights_and_statistics(images, similarity, trained, rate):
@@ -83,8 +90,8 @@ def test_the_probe_tells_informative_features_from_noise():
     torch.manual_seed(0)
     labels, noise, is_held_out = torch.arange(600) % 4, torch.randn(600, 50), torch.arange(600) >= 400
     informative = noise + 8 * torch.eye(50)[labels]
-    assert held_out_skill(informative, labels, is_held_out)[0] > 0.95
-    assert held_out_skill(noise, labels, is_held_out)[0] < 0.15
+    assert skill(*held_out_recalls(informative, labels, is_held_out)) > 0.95
+    assert skill(*held_out_recalls(noise, labels, is_held_out)) < 0.15
 
 
 def test_a_new_head_keeps_the_rows_of_known_classes():
@@ -136,19 +143,50 @@ def test_tiles_put_every_pixel_back_in_its_place(long, short, tall, fixed_side):
         )
         return (tile[::2, ::2].transpose(2, 0, 1).astype(np.float32),)
 
-    logits, stride = run_tiled(network, pixels, fixed_side)
+    logits = np.concatenate([strip for strip, _, _ in run_tiled(network, pixels, fixed_side)], 1)
     expected = pixels[::2, ::2].transpose(2, 0, 1)
-    assert stride == 2
     np.testing.assert_allclose(logits[:, : expected.shape[1], : expected.shape[2]], expected, atol=0.01)
 
 
-def test_tiles_that_disagree_fade_into_each_other():
+@pytest.mark.parametrize("shape", [(9, 3000, 3), (3000, 9, 3)])
+def test_tiles_that_disagree_fade_into_each_other(shape):
     answers = iter([0, 1, 0, 1])
-    logits, _ = run_tiled(
-        lambda tile: (np.full((1, *tile.shape[:2]), next(answers), np.float32),),
-        np.zeros((9, 3000, 3), np.uint8),
+    strips = run_tiled(
+        lambda tile: (np.full((1, *tile.shape[:2]), next(answers), np.float32),), np.zeros(shape, np.uint8)
     )
-    assert np.ptp(logits) == 1 and np.abs(np.diff(logits)).max() < 0.02
+    logits = np.concatenate([strip for strip, _, _ in strips], 1)[0]
+    assert np.ptp(logits) == pytest.approx(1) and np.abs(np.gradient(logits)).max() < 0.02
+
+
+@pytest.mark.parametrize("short_side", [None, 96, 224])
+def test_bands_join_into_what_one_enlargement_gives(short_side):
+    picture = Image.fromarray(np.random.default_rng(0).integers(0, 255, (640, 160, 3), np.uint8))
+    frame = ImageFrame(picture)
+    bands = list(bands_of(frame, lambda tile: (tile[None, ::4, ::4, 0].astype(np.float32),), short_side, 96))
+    coarse = frame.pixels(short_side and (short_side, 4 * short_side))[::4, ::4, 0].astype(np.float32)
+    expected = Image.fromarray(coarse).resize(picture.size, Image.Resampling.BILINEAR)
+    joined = np.concatenate([band.full_size(band.values[0]) for band in bands])
+    assert len(bands) > 3
+    np.testing.assert_allclose(joined[:-4, :-4], np.asarray(expected)[:-4, :-4], atol=0.05)
+
+
+def test_large_images_past_the_budget_are_kept_on_disk():
+    images = [torch.randint(255, (3, 2000, 1500), dtype=torch.uint8), torch.arange(7, dtype=torch.int16)]
+    decodes = iter([tuple(images)] * 2)
+    decoded = Decoded([Record(path="x")] * 2, lambda record: next(decodes), threads=2, budget=0)
+    assert all(
+        found.equal(given) for index in (1, 0) for found, given in zip(decoded[index], images, strict=True)
+    )
+
+
+def test_a_separate_validation_set_must_have_the_same_classes():
+    samples.stripes_and_spots("train", 2), samples.stripes_and_spots("other", 1)
+    Path("other/spots").rename("other/Spots")
+    data = read_data("train", Settings(task="classify", val="other"))
+    assert (len(data.train), [record.labels[0].label for record in data.val]) == (4, ["spots", "stripes"])
+    Path("other/Spots").rename("other/dots")
+    with pytest.raises(CvtoolError, match="no class dots"):
+        read_data("train", Settings(task="classify", val="other"))
 
 
 @given(arrays(np.int32, (7, 8), elements=st.integers(-1, 3)))

@@ -1,6 +1,7 @@
 """The files that name a data set's classes."""
 
 import csv
+import os
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -26,6 +27,13 @@ def read_class_names(tree: Tree) -> ClassNames:
     if found.file is None:
         return found
     lines = [line.strip() for line in read_lines(found.file)]
+    for other in (file for file in tree.files if os.path.basename(file) == os.path.basename(found.file)):
+        # labelImg keeps a list in each folder, in the order in which its classes were first used.
+        ours, theirs = (list(filter(None, map(str.strip, some))) for some in (lines, read_lines(other)))
+        if ours != theirs:
+            raise InputError(
+                f"{found.file} and {other} list different classes; convert each folder on its own"
+            )
     if found.file.endswith(".csv"):
         lines = [",".join(row) for row in csv.reader(lines[1:])]
     for line in lines:

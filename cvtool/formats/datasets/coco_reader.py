@@ -12,7 +12,15 @@ import numpy as np
 
 from cvtool.errors import InputError, UsageError
 from cvtool.formats.datasets import panoptic
-from cvtool.formats.datasets.coco_schema import Annotation, Header, Rle, blank_records, class_table, read_each
+from cvtool.formats.datasets.coco_schema import (
+    Annotation,
+    Header,
+    Rle,
+    blank_records,
+    class_table,
+    part_in_name,
+    read_each,
+)
 from cvtool.formats.datasets.dataset import Dataset, log
 from cvtool.formats.datasets.polygons import bounds, fill
 from cvtool.formats.datasets.tree import Tree, picture_size, stem_of
@@ -39,6 +47,9 @@ def read(tree: Tree) -> Dataset:
         return panoptic.read(tree)
     if not files and not os.path.isdir(tree.path):
         files = tree.json_files()  # so that the parser says what is wrong with it
+    files = {
+        file: files[file] for file in files if not (part := part_in_name(file)) or tree.wants(part)
+    } or files
     return read_each(files, partial(_read_file, tree), tree.path)
 
 
@@ -76,6 +87,10 @@ def _read_results(tree: Tree, results: list[Annotation]) -> Dataset:
     """Results give only the ids of images and classes. The truth has their names."""
     if tree.images and os.path.isfile(tree.images):
         tree.about = read(Tree(tree.images))
+    if tree.about and tree.about.format == "yolo" and _count_from_one(results, tree.about):
+        log.warning(f"{tree.path}: taking its category ids to count from 1, as Ultralytics writes them")
+        for result in results:
+            result.category_id = int(result.category_id) - 1
     class_ids = sorted({int(result.category_id) for result in results})
     if tree.about:
         records = {
@@ -98,6 +113,13 @@ def _read_results(tree: Tree, results: list[Annotation]) -> Dataset:
         records |= {stray: Record(path=f"image id {stray}") for stray in sorted(strays)}
     _add_objects(results, records, classes)
     return Dataset(list(records.values()), classes)
+
+
+def _count_from_one(results: Sequence[Annotation], truth: Dataset) -> bool:
+    """Whether the ids fit the classes that occur in a YOLO truth, which count from 0, once lowered by 1."""
+    found = {int(result.category_id) for result in results}
+    true = {each.class_id for record in truth.records for each in record.findings}
+    return 0 not in found and len({class_id - 1 for class_id in found} & true) > len(found & true)
 
 
 def _image_id(file: str) -> str:

@@ -62,6 +62,11 @@ def class_table(categories: Iterable[Category]) -> dict[int, str]:
     return {int(category.id): category.name for category in categories}
 
 
+def part_in_name(file: str) -> str | None:
+    """val, for instances_val2017.json."""
+    return next(filter(None, map(part_named, re.split(r"[_. ]", stem_of(file)))), None)
+
+
 def blank_records(tree: Tree, file: str, header: Header) -> dict[str, Record]:
     """A record for each image, by its id as text: files mix 7 with "7"."""
     names = [(image.file_name or (image.coco_url or "").rpartition("/")[2]) for image in header.images]
@@ -69,7 +74,7 @@ def blank_records(tree: Tree, file: str, header: Header) -> dict[str, Record]:
         name.replace("\\", "/") or str(image.id) for name, image in zip(names, header.images, strict=True)
     ]
     locate = _locator(tree, file, header, names)
-    part = next(filter(None, map(part_named, re.split(r"[_. ]", stem_of(file)))), None) or tree.part_of(file)
+    part = part_in_name(file) or tree.part_of(file)
     records = {}
     for image, name in zip(header.images, names, strict=True):
         if str(image.id) in records:

@@ -34,6 +34,8 @@ class DatasetWriter(Writer):
     holds: frozenset[str]
     """Which of the things that `_count_losses` names the format can hold."""
 
+    label_folders: tuple[str, ...] = ()
+
     def __init__(self, output: Output, classes: ClassTable) -> None:
         super().__init__(output, classes)
         self.examples: list[Example] = []
@@ -87,9 +89,10 @@ class DatasetWriter(Writer):
             log.warning(
                 "other tools cannot open frames inside a video; give -o a folder to get them as images"
             )
-        if self.output.folder and (strays := self.output.strays(self.image_folder(None).parts[0])):
+        folders = (self.image_folder(None).parts[0], *self.label_folders)
+        if self.output.folder and (strays := self.output.strays(*folders)):
             log.warning(
-                f"{self.output.folder} still holds older images, now part of the set: {examples(strays)}"
+                f"{self.output.folder} still holds older files, now part of the set: {examples(strays)}"
             )
 
     def save(self, name: PurePath | str, content: bytes) -> None:
@@ -110,7 +113,7 @@ class DatasetWriter(Writer):
             number = "" if record.frame is None else f"_{record.frame:06d}"
             name = name.with_name(f"{name.stem}{number}.jpg")
             record.frame = record.time = None
-        target = self.output.claim(folder / name, ".label").with_suffix(name.suffix)
+        target = self.output.claim(folder / name.with_suffix(".label"), ".label").with_suffix(name.suffix)
         if frame:
             from PIL import Image
 

@@ -119,7 +119,7 @@ class Tree:
 
     def read_part_lists(self, pictures: Iterable[str], preferred_folder: str = "main") -> None:
         """Takes parts from files such as train.txt and ImageSets/Main/val.txt."""
-        lists = [file for file in self.files if is_part_list(file)]
+        lists = [file for file in self.files if self.is_part_list(file)]
         lists = [file for file in lists if preferred_folder in self.folders_of(file)] or lists
         pictures = list(pictures)
         for file in sorted(
@@ -137,6 +137,16 @@ class Tree:
             names = endings(line.strip().replace("\\", "/"))
             for picture in next((by_ending[name] for name in names if name in by_ending), ()):
                 self.listed_parts[picture].append(part)
+
+    def is_part_list(self, file: str) -> bool:
+        """A file such as val.txt, unless it labels an image of that name, as test_0042.txt may."""
+        if not file.endswith(".txt") or not (part_named(stem_of(file)) or stem_of(file) == "trainval"):
+            return False
+        return "labels" not in file.split(os.sep)[-3:] and stem_of(file) not in self._picture_stems
+
+    @cached_property
+    def _picture_stems(self) -> set[str]:
+        return set(map(stem_of, _pictures_in(files_below(self.images) if self.images else self.files)))
 
     def _relative(self, file: str) -> str:
         for folder in (self.images, self.root):
@@ -183,13 +193,6 @@ def part_named(name: str) -> str | None:
     """train, val or test, for such names as "Training", "valid" and "test2017"."""
     match = _PART.fullmatch(name)
     return match[match.lastindex or 0].lower() if match else None
-
-
-def is_part_list(file: str) -> bool:
-    """A file such as val.txt. In a folder of labels, that name belongs to an image called val."""
-    if not file.endswith(".txt") or not (part_named(stem_of(file)) or stem_of(file) == "trainval"):
-        return False
-    return "labels" not in file.split(os.sep)[-3:]
 
 
 def endings(path: str) -> list[str]:

@@ -13,6 +13,7 @@ from cvtool.formats.text import printable
 class VocWriter(DatasetWriter):
     name = "voc"
     holds = frozenset(["scores", "difficult flags"])
+    label_folders = ("Annotations",)
 
     def image_folder(self, part: str | None) -> PurePath:
         return PurePath("JPEGImages")
@@ -22,6 +23,10 @@ class VocWriter(DatasetWriter):
         for one in self.examples:
             self.save("Annotations" / one.name.with_suffix(".xml"), self._document(one).encode())
             lists[one.record.part or "default"].append(f"{one.name.with_suffix('')}\n")
+        assert self.output.folder
+        for part in ("train", "val", "test", "default"):  # an earlier split's list must not outlive it
+            if (self.output.folder / f"ImageSets/Main/{part}.txt").exists():
+                lists.setdefault(part, [])
         for part, names in lists.items():
             self.save(f"ImageSets/Main/{part}.txt", os.fsencode("".join(names)))
         self.save("classes.txt", "".join(f"{printable(name)}\n" for name in classes).encode())

@@ -10,7 +10,7 @@ from cvtool.errors import InputError
 from cvtool.formats.datasets.class_names import NAME_FILES, read_class_names
 from cvtool.formats.datasets.dataset import Dataset, blaming, log
 from cvtool.formats.datasets.polygons import bounds, fill
-from cvtool.formats.datasets.tree import Tree, files_below, is_part_list, picture_size, read_lines
+from cvtool.formats.datasets.tree import Tree, files_below, picture_size, read_lines
 from cvtool.records import Object, Record
 from cvtool.wording import examples
 
@@ -75,7 +75,7 @@ def _label_files(tree: Tree) -> list[str]:
     files = [
         file for file in tree.files if file.endswith(".txt") and os.path.basename(file) not in NAME_FILES
     ]
-    return [file for file in files if not is_part_list(file)]
+    return [file for file in files if not tree.is_part_list(file)]
 
 
 def _starts_with_row(file: str) -> bool:
@@ -154,6 +154,8 @@ def _read_objects(file: str, width: int, height: int, classes: dict[int, str], i
 def _object(cells: list[str], width: int, height: int, classes: dict[int, str]) -> Object:
     index, *numbers = map(float, cells)
     score = numbers.pop() if len(numbers) % 2 else None
+    if cells[-1].isdecimal():  # a track's id, as CVAT appends it
+        score = None
     if len(numbers) < 4 or not index.is_integer() or index < 0:
         raise InputError("expected a class number, then a box or a polygon")
     if classes and index not in classes:

@@ -12,14 +12,17 @@ from cvtool.records import Object
 class YoloWriter(DatasetWriter):
     name = "yolo"
     holds = frozenset(["masks"])
+    label_folders = ("labels",)
 
     def image_folder(self, part: str | None) -> PurePath:
         return PurePath("images", part or "")
 
     def write_labels(self, classes: dict[str, int]) -> None:
         indices = {name: index for index, name in enumerate(classes)}
+        # Ultralytics reads all rows as polygons if any is one, so boxes must then be polygons too.
+        has_polygons = any(each.mask for one in self.examples for each in one.objects)
         for one in self.examples:
-            rows = [_row(each, indices[each.label], *one.size) for each in one.objects]
+            rows = [_row(each, indices[each.label], *one.size, has_polygons) for each in one.objects]
             self.save(
                 PurePath("labels", one.record.part or "", one.name.with_suffix(".txt")),
                 "".join(rows).encode(),
@@ -34,10 +37,11 @@ class YoloWriter(DatasetWriter):
         self.save("data.yaml", yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode())
 
 
-def _row(each: Object, index: int, width: int, height: int) -> str:
-    if each.mask and (polygon := single_outline(each.mask)):
+def _row(each: Object, index: int, width: int, height: int, as_polygon: bool) -> str:
+    x1, y1, x2, y2 = each.box
+    if as_polygon:
+        polygon = (each.mask and single_outline(each.mask)) or [x1, y1, x2, y1, x2, y2, x1, y2]
         shares = (value / (height if place % 2 else width) for place, value in enumerate(polygon))
         return f"{index} {' '.join(f'{min(1, max(0, share)):.6f}' for share in shares)}\n"
-    x1, y1, x2, y2 = each.box
     centre_x, centre_y = (x1 + x2) / 2 / width, (y1 + y2) / 2 / height
     return f"{index} {centre_x:.6f} {centre_y:.6f} {(x2 - x1) / width:.6f} {(y2 - y1) / height:.6f}\n"

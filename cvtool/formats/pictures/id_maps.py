@@ -36,6 +36,8 @@ class IdMapWriter(Writer):
         super().__init__(output, classes)
         self._legend = output.enter_context(output.create(PurePath(LEGEND)))
         self._legend.write(csv_lines([_COLUMNS]))
+        self._by_class: bool | None = None
+        self._waiting: list[tuple[Record, PurePath]] = []
         self._class_values: dict[str, int] = {}
         # 0 is the usual value for "nothing", but some models have a class 0.
         self._unlabelled = 0 if 0 not in classes else 255 if max(classes) < 255 else _MOST_VALUES - 1
@@ -47,8 +49,19 @@ class IdMapWriter(Writer):
                 self._write_video(self.output.claim(source.name, ".mov"), result, good)
                 continue
             tagged = source.name.with_stem(source.name.stem + frame_tag(result.record))
-            name = self.output.claim(tagged, ".png")
-            ids, palette = self._paint(result.record, name)
+            self._waiting.append((result.record, self.output.claim(tagged, ".png")))
+            if _is_by_class(result.record) is not None or self._by_class is not None:
+                self._write_waiting()
+
+    def finish(self) -> None:
+        self._by_class = self._by_class is not False
+        self._write_waiting()
+
+    def _write_waiting(self) -> None:
+        """Latest first: an empty picture does not tell what kind of ids the run has, but a later one does."""
+        while self._waiting:
+            record, name = self._waiting.pop()
+            ids, palette = self._paint(record, name)
             picture = Image.fromarray(ids)
             if ids.dtype == np.uint8:
                 picture.putpalette(bytes(chain.from_iterable(palette)))
@@ -80,11 +93,9 @@ class IdMapWriter(Writer):
     def _paint(self, record: Record, name: PurePath) -> tuple[Ids, list[Colour]]:
         """The ids of one picture, and the colours of the first 256."""
         findings, masks = record.findings, masks_of(record)
-        if (
-            record.segments is not None
-            and all(segment.thing is None for segment in record.segments)
-            and not record.objects
-        ):
+        if (by_class := _is_by_class(record)) is not None:
+            self._by_class = by_class
+        if self._by_class or (self._by_class is None and 0 in self.classes):
             self._list_classes()
             values: Sequence[int] = [self._class_value(found.label, found.class_id) for found in findings]
             background, highest = self._unlabelled, max([self._unlabelled, *self._class_values.values()])
@@ -132,6 +143,13 @@ class IdMapWriter(Writer):
             value = self._class_values[label] = cast(int, class_id) if usable else next(free)
             self._legend.write(csv_lines([["", "", value, label, class_id, "", _hex(class_colour(label))]]))
         return self._class_values[label]
+
+
+def _is_by_class(record: Record) -> bool | None:
+    """Whether ids are those of classes rather than of objects; None if the record does not show."""
+    if record.objects is not None:
+        return False
+    return all(segment.thing is None for segment in record.segments) if record.segments else None
 
 
 def _hex(colour: Colour) -> str:

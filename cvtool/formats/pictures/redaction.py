@@ -12,7 +12,7 @@ from cvtool.formats.writer import Result
 from cvtool.masks import Patch, whole_pixels
 from cvtool.media.frame import Frame, Pixels, Size
 from cvtool.media.source import Source
-from cvtool.records import Box, ClassTable, Object, Record
+from cvtool.records import Box, ClassTable, Mask, Object, Record
 from cvtool.regions import objects_in
 
 # A region is widened by a share of the object's size plus a share of the picture's.
@@ -26,9 +26,9 @@ _HOLD_SECONDS = 0.3
 
 
 class RedactionWriter(CopyWriter):
-    def __init__(self, output: Output, classes: ClassTable, style: str) -> None:
+    def __init__(self, output: Output, classes: ClassTable, style: str, shape: str = "mask") -> None:
         super().__init__(output, classes)
-        self._style = style
+        self._style, self._shape = style, shape
         self._recent: list[tuple[float, Size, Object]] = []
 
     def write(self, source: Source, results: Iterator[Result]) -> None:
@@ -41,7 +41,7 @@ class RedactionWriter(CopyWriter):
         for found in sorted(
             self._with_recently_lost(objects_in(record), frame), key=lambda found: _area(found.box)
         ):
-            region = hidden_region(found, frame.size)
+            region = hidden_region(found.box, found.mask if self._shape == "mask" else None, frame.size)
             if region.inside.size:
                 window = pixels[region.window]
                 np.copyto(
@@ -56,17 +56,17 @@ class RedactionWriter(CopyWriter):
             (time, size, earlier)
             for time, size, earlier in self._recent
             if frame.time - time <= _HOLD_SECONDS and size == frame.size
-            if not any(_mostly_inside(earlier.box, found.box) for found in objects)
+            if not any(_is_same_place(earlier.box, found.box) for found in objects)
         ]
         self._recent = lost + [(frame.time, frame.size, found) for found in objects]
         return [found for _, _, found in self._recent]
 
 
-def hidden_region(found: Object, size: Size) -> Patch:
-    left, top, right, bottom = whole_pixels(found.box, size)
-    margin = round(_OBJECT_MARGIN * _area(found.box) ** 0.5 + _PICTURE_MARGIN * max(size))
-    patch = Patch.decode(found.mask) if found.mask else None
-    if patch is None or patch.inside.sum() <= _LEAST_FILL * _area(found.box):
+def hidden_region(box: Box, mask: Mask | None, size: Size) -> Patch:
+    left, top, right, bottom = whole_pixels(box, size)
+    margin = round(_OBJECT_MARGIN * _area(box) ** 0.5 + _PICTURE_MARGIN * max(size))
+    patch = Patch.decode(mask) if mask else None
+    if patch is None or patch.inside.sum() <= _LEAST_FILL * _area(box):
         patch = Patch(np.ones((bottom - top, right - left), bool), left, top)
     return patch.dilated(max(1, margin), size)
 
@@ -92,11 +92,12 @@ def _area(box: Box) -> float:
     return max(0, box[2] - box[0]) * max(0, box[3] - box[1])
 
 
-def _mostly_inside(inner: Box, outer: Box) -> bool:
+def _is_same_place(first: Box, second: Box) -> bool:
+    """Not merely inside: a child in front of an adult is not hidden by the adult's mask."""
     shared = (
-        max(inner[0], outer[0]),
-        max(inner[1], outer[1]),
-        min(inner[2], outer[2]),
-        min(inner[3], outer[3]),
+        max(first[0], second[0]),
+        max(first[1], second[1]),
+        min(first[2], second[2]),
+        min(first[3], second[3]),
     )
-    return _area(shared) >= 0.7 * _area(inner)
+    return _area(shared) >= 0.7 * max(_area(first), _area(second))
