@@ -1,5 +1,6 @@
 """Downloading, compiling and caching models, and `cvtool models`."""
 
+import hashlib
 import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -30,7 +31,7 @@ def hub(tmp_path, monkeypatch):
             self.send_response(200 if body else 404)
             self.send_header("X-Error-Code", "" if body else "EntryNotFound" if known else "RepoNotFound")
             self.send_header("X-Repo-Commit", "0" * 40)
-            self.send_header("ETag", file.name)
+            self.send_header("ETag", hashlib.sha256(body).hexdigest())
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body if self.command == "GET" else b"")

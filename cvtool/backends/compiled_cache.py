@@ -67,8 +67,10 @@ def _write(path: Path, parts: Sequence[bytes]) -> None:
 
 
 def _remove_unused(folder: Path) -> None:
-    """Each upgrade leaves its predecessor's entries behind, and `kill -9` a partial file."""
-    for entry in folder.iterdir():
-        unused = entry.suffix == ".bin" and entry.stat().st_mtime < time.time() - _UNUSED_LIFETIME
-        if unused or entry.suffix == ".part":
-            entry.unlink()
+    """Upgrades and deleted runs leave entries behind, and `kill -9` a partial file."""
+    for partial in folder.glob("*.part"):
+        partial.unlink()
+    for entry in folder.parent.parent.glob("*/compiled/*.bin"):
+        with suppress(OSError):
+            if entry.stat().st_mtime < time.time() - _UNUSED_LIFETIME:
+                entry.unlink()

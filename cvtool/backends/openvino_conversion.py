@@ -9,8 +9,8 @@ import torch
 from cvtool.models.stages import Stage, StagedNetwork
 
 
-def convert_stages(network: StagedNetwork) -> Iterator[tuple[openvino.Model, bool]]:
-    """Each stage as a model for one picture at a time, and whether it needs fp32."""
+def convert_stages(network: StagedNetwork) -> Iterator[tuple[openvino.Model, Stage]]:
+    """Each stage with its model, which takes one picture at a time."""
     inputs = network.example_inputs
     for stage in network.stages:
         assert isinstance(stage, Stage)
@@ -26,4 +26,4 @@ def convert_stages(network: StagedNetwork) -> Iterator[tuple[openvino.Model, boo
             traced = torch.jit.trace(stage, inputs, check_trace=False)
             model = openvino.convert_model(traced, example_input=inputs, input=shapes)
             inputs = stage(*inputs)
-        yield model, stage.needs_fp32
+        yield model, stage

@@ -27,9 +27,10 @@ class OpenVinoNetwork:
         abilities = core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         precision = _choose_precision(hardware.precision, abilities)
         processor = core.get_property("CPU", "FULL_DEVICE_NAME"), platform.machine(), abilities
-        target = (precision, openvino.__version__, processor, *map(os.environ.get, _ISA_LIMITS))
+        is_asked = hardware.precision == precision != "fp32"
+        target = (precision, is_asked, openvino.__version__, processor, *map(os.environ.get, _ISA_LIMITS))
         *self._blobs, stage_types = compiled_cache.read_or_build(
-            compiled_cache.entry_path(recipe, target), lambda: _compile(core, recipe, precision)
+            compiled_cache.entry_path(recipe, target), lambda: _compile(core, recipe, precision, is_asked)
         )
         # One picture in a large network keeps about four cores busy, and each further stream costs memory.
         usual = hardware.threads if recipe.is_small else max(1, hardware.threads // 4)
@@ -71,14 +72,15 @@ def _choose_precision(asked: str, abilities: list[str]) -> str:
     return asked
 
 
-def _compile(core: openvino.Core, recipe: Recipe, precision: str) -> list[bytes]:
+def _compile(core: openvino.Core, recipe: Recipe, precision: str, is_asked: bool) -> list[bytes]:
     """One blob per stage, then the list of their precisions."""
-    with slow_step(f"Compiling {recipe.weights.name} for this processor in {precision} (once)"):
+    with slow_step(f"Compiling {recipe.weights.name} for this processor (once)"):
         from cvtool.backends.openvino_conversion import convert_stages
 
         blobs, stage_types = [], []
-        for model, needs_fp32 in convert_stages(recipe.build()):
-            stage_types.append(_TYPES["fp32" if needs_fp32 else precision])
+        for model, stage in convert_stages(recipe.build()):
+            in_fp32 = stage.needs_fp32 or (stage.prefers_fp32 and not is_asked)
+            stage_types.append(_TYPES["fp32" if in_fp32 else precision])
             compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": stage_types[-1]})
             blobs.append(compiled.export_model().getvalue())
         return [*blobs, " ".join(stage_types).encode()]

@@ -37,7 +37,7 @@ class Tally(ExitStack):
     """Counts what a run does, and draws its progress bar inside a `with` block."""
 
     def __init__(
-        self, options: Options, expected: Iterable[Source] | None, noun: str | None = "object"
+        self, options: Options, expected: Iterable[Source] | None, noun: str | None = "result"
     ) -> None:
         """`expected` lists the inputs, if that can be done ahead. `noun` is what the run finds."""
         super().__init__()

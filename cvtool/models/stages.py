@@ -11,6 +11,9 @@ class Stage(nn.Module):
     needs_fp32 = False
     """bf16 has 8 significant bits: enough for features, but a coordinate would be off by pixels."""
 
+    prefers_fp32 = False
+    """Whether reduced precision costs it more than it gains, and so is used only when asked for."""
+
     free_axes: Mapping[int, Sequence[int]] = {}
     """For each input, by position, the axes whose length changes from call to call."""
 

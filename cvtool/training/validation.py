@@ -31,6 +31,8 @@ class Validation:
         self.truths = random.Random(0).sample(truths, len(truths))
         self._model = model
         self._predictor = task.predictor(spec, Request("training"))
+        # One label that rounding flips moves an accuracy visibly; among a picture's pixels it averages out.
+        hardware = replace(hardware, precision="fp32") if spec.task == "classify" else hardware
         self._predictor.network = TorchNetwork(
             StagedNetwork(model.stages(), ()), replace(hardware, batch_size=1)
         )

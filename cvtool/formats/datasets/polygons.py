@@ -76,3 +76,9 @@ def _joined(rings: Sequence[Ring]) -> Polygon:
         path = np.concatenate([path[: leave + 1], ring[enter:], ring[: enter + 1], path[leave:]])
     polygon: Polygon = path.ravel().tolist()
     return polygon
+
+
+def box_outline(box: Box) -> Polygon:
+    """A box where only polygons may stand. The doubled last corner tells it from a rectangular mask."""
+    left, top, right, bottom = box
+    return [left, top, right, top, right, bottom, left, bottom, left, bottom]

@@ -9,7 +9,7 @@ import msgspec
 from cvtool.errors import InputError
 from cvtool.formats.datasets.class_names import NAME_FILES, read_class_names
 from cvtool.formats.datasets.dataset import Dataset, blaming, log
-from cvtool.formats.datasets.polygons import bounds, fill
+from cvtool.formats.datasets.polygons import bounds, box_outline, fill
 from cvtool.formats.datasets.tree import Tree, files_below, picture_size, read_lines
 from cvtool.records import Object, Record
 from cvtool.wording import examples
@@ -169,7 +169,8 @@ def _object(cells: list[str], width: int, height: int, classes: dict[int, str]) 
         box = left, round((y - down / 2) * height, 3), right, round((y + down / 2) * height, 3)
     else:
         polygon = [round(value * (height if place % 2 else width), 2) for place, value in enumerate(numbers)]
-        box, mask = bounds([polygon]), fill([polygon], width, height)
+        box = bounds([polygon])
+        mask = None if polygon == box_outline(box) else fill([polygon], width, height)
     return Object(label=classes.get(int(index), ""), class_id=int(index), score=score, box=box, mask=mask)
 
 

@@ -5,7 +5,7 @@ from pathlib import PurePath
 import yaml
 
 from cvtool.formats.datasets.dataset_writer import DatasetWriter
-from cvtool.formats.datasets.polygons import single_outline
+from cvtool.formats.datasets.polygons import box_outline, single_outline
 from cvtool.records import Object
 
 
@@ -40,7 +40,7 @@ class YoloWriter(DatasetWriter):
 def _row(each: Object, index: int, width: int, height: int, as_polygon: bool) -> str:
     x1, y1, x2, y2 = each.box
     if as_polygon:
-        polygon = (each.mask and single_outline(each.mask)) or [x1, y1, x2, y1, x2, y2, x1, y2]
+        polygon = (each.mask and single_outline(each.mask)) or box_outline(each.box)
         shares = (value / (height if place % 2 else width) for place, value in enumerate(polygon))
         return f"{index} {' '.join(f'{min(1, max(0, share)):.6f}' for share in shares)}\n"
     centre_x, centre_y = (x1 + x2) / 2 / width, (y1 + y2) / 2 / height
