@@ -15,6 +15,8 @@ from cvtool.motion.records import frame_record
 from cvtool.records import Record
 
 _log = logging.getLogger(__name__)
+# To judge a stream by, since it may never end.
+_ENOUGH_FRAMES = 50
 
 
 def motion_jobs(
@@ -36,10 +38,12 @@ def _results(source: Source, frames: Iterator[MotionFrame], sampling: Sampling) 
 
 def _warn_if_all_intra(source: Source, frames: Iterator[MotionFrame]) -> Iterator[MotionFrame]:
     """Such a video would otherwise pass for one in which nothing moves."""
+    warning = f"{source.path}: has only key frames, which hold no vectors; add --reencode"
     count, is_predicted = 0, False
-    for frame in frames:
-        count += 1
+    for count, frame in enumerate(frames, 1):
         is_predicted = is_predicted or frame.motion.type != "I"
+        if count == _ENOUGH_FRAMES and not is_predicted:
+            _log.warning(warning)
         yield frame
-    if count > 1 and not is_predicted:
-        _log.warning("%s: has only key frames, which hold no vectors; add --reencode", source.path)
+    if 1 < count < _ENOUGH_FRAMES and not is_predicted:
+        _log.warning(warning)

@@ -32,7 +32,8 @@ def plan_run(options: Options, formats: Mapping[str, Format], inputs: Inputs | N
     if path != STANDARD_STREAM:
         inputs.output = Path(os.path.realpath(path))
     output = Output(path, is_folder, options.overwrite, inputs.includes)
-    output.check(inputs.foreseeable())
+    output.check(inputs.foreseeable(), formats[name].ending)
+    output.outlasts_signal = formats[name].layout is Layout.STREAM and options.inputs == (STANDARD_STREAM,)
     if formats[name].is_dataset:
         output.check_empty()
     return Plan(inputs, formats[name], output)

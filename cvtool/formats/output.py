@@ -10,14 +10,11 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from functools import cached_property
 from itertools import chain, count
 from pathlib import Path, PurePath
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from cvtool.atomic import atomic_file
-from cvtool.errors import CvtoolError
+from cvtool.errors import CvtoolError, Stopped
 from cvtool.media.source import STANDARD_STREAM, Source
-
-# What follows the stem in the name of one page of an input, or of one object in it.
-_PIECE = re.compile(r"(_f\d{6,}|(_f\d{6,})?_\d+_[\w-]*)\.(png|jpg)")
 
 
 class Output(ExitStack):
@@ -30,9 +27,15 @@ class Output(ExitStack):
         self._overwrite = overwrite
         self._is_input = is_input
         self._claimed: set[str] = set()
+        self.outlasts_signal = False
+        """For the lines made from a live stream, which only a signal ends and nobody can play again."""
 
-    def check(self, sources: Iterable[Source]) -> None:
-        """Refuses, before any work, a run that would replace something it must not."""
+    def __exit__(self, kind: type[BaseException] | None, *details: Any) -> None:
+        is_kept = kind is Stopped and self.outlasts_signal
+        super().__exit__(*((None, None, None) if is_kept else (kind, *details)))
+
+    def check(self, sources: Iterable[Source], ending: str = "") -> None:
+        """Refuses, before any work, a run that would replace something it must not. See `Format.ending`."""
         if self.file:
             self._check_free(self.file)
             _check_writable(self.file if _is_special(self.file) else self.file.parent)
@@ -40,8 +43,8 @@ class Output(ExitStack):
             if self.folder.exists() and not self.folder.is_dir():
                 raise CvtoolError(f"{self.folder} is a file, but this format writes a folder")
             _check_writable(self.folder)
-            if self.folder.exists():
-                for path in _namesakes(self.folder, sources):
+            if ending and self.folder.exists():
+                for path in _namesakes(self.folder, sources, ending):
                     self._check_free(path)
 
     def check_empty(self) -> None:
@@ -109,20 +112,17 @@ class Output(ExitStack):
             raise CvtoolError(f"{path} exists; add --overwrite to replace it")
 
 
-def _namesakes(folder: Path, sources: Iterable[Source]) -> Iterator[Path]:
-    """Files in `folder` that have the stem of an input's result. Its suffix is not known yet."""
+def _namesakes(folder: Path, sources: Iterable[Source], ending: str) -> Iterator[Path]:
+    """Files in `folder` whose names an input's results may get. Exactly which is not known yet."""
     parent, names = None, list[str]()
     for source in sources:
         if parent != folder / source.name.parent:
             parent = folder / source.name.parent
             names = sorted(os.listdir(parent)) if parent.is_dir() else []
         stem = source.name.stem
-        for mark in "._":
-            for name in names[
-                bisect_left(names, stem + mark) : bisect_left(names, stem + chr(ord(mark) + 1))
-            ]:
-                is_whole = PurePath(name).stem in (stem, source.name.name)
-                if (is_whole or _PIECE.fullmatch(name, len(stem))) and (parent / name).is_file():
+        for first, last in ("./", "_`"):  # a stem is followed by a dot or an underscore
+            for name in names[bisect_left(names, stem + first) : bisect_left(names, stem + last)]:
+                if re.fullmatch(ending, name[len(stem) :], re.IGNORECASE) and (parent / name).is_file():
                     yield parent / name
 
 

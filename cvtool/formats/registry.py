@@ -1,5 +1,6 @@
 """The formats that can be written and read. Light to import, so that `--help` can list them."""
 
+import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -25,10 +26,15 @@ class Format:
     needs_pixels: bool = False
     keeps_sound: bool = False
     is_dataset: bool = False
+    ending: str = ""
+    """A pattern for what follows an input's stem in the names of the files made from it."""
 
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".gif", ".bmp", ".avif", ".heic")
 MOVIE_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm")
+ANY_MEDIA = "|".join(map(re.escape, PICTURE_SUFFIXES + MOVIE_SUFFIXES))
+_FRAME = r"(_f\d{6,})?"
+_OBJECT = _FRAME + r"_\d+_[\w-]*"
 
 FORMATS = {
     "jsonl": Format("cvtool.formats.jsonl:JsonlWriter", suffixes=(".jsonl",)),
@@ -48,23 +54,27 @@ FORMATS = {
         "cvtool.formats.pictures.overlay:OverlayWriter",
         Layout.FILE_PER_INPUT,
         PICTURE_SUFFIXES + MOVIE_SUFFIXES,
+        ending=ANY_MEDIA,
         needs_pixels=True,
         keeps_sound=True,
     ),
     "crops": Format(
-        "cvtool.formats.pictures.crops:CropWriter", Layout.FOLDER, PICTURE_SUFFIXES, needs_pixels=True
+        "cvtool.formats.pictures.crops:CropWriter",
+        Layout.FOLDER,
+        ending=_OBJECT + r"\.(png|jpg)",
+        needs_pixels=True,
     ),
     "masks": Format(
         "cvtool.formats.pictures.id_maps:IdMapWriter",
         Layout.FOLDER,
-        PICTURE_SUFFIXES,
+        ending=_FRAME + r"\.png|\.mov",
         needs_pixels=True,
         keeps_sound=True,
     ),
     "cutouts": Format(
         "cvtool.formats.pictures.cutouts:CutoutWriter",
         Layout.FOLDER,
-        PICTURE_SUFFIXES,
+        ending=_OBJECT + r"\.png|\.mov",
         needs_pixels=True,
         keeps_sound=True,
     ),

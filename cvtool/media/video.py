@@ -1,5 +1,6 @@
 """Reads videos with FFmpeg: upright frames in display order, with true times."""
 
+import logging
 from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
@@ -16,6 +17,8 @@ from cvtool.media.decoding import FrameHeader, Packet, decode, without_harmless_
 from cvtool.media.frame import MAX_PIXELS, Frame, Pixels, Size, check_size
 from cvtool.media.orientation import Orientation
 from cvtool.media.truncation import is_cut_short
+
+_log = logging.getLogger(__name__)
 
 # Real containers only, and no protocol at all: a playlist or concat script opens nothing.
 _OPEN_OPTIONS = {
@@ -64,6 +67,7 @@ class Video:
 
     def __init__(self, file: BinaryIO, threads: int = 1, keep_sound: bool = False) -> None:
         finalize(self, file.close)
+        self._is_live = not file.seekable()
         self._cut_short = file.seekable() and is_cut_short(file)
         self.container = _open_container(file)
         finalize(self, self.container.close)
@@ -101,6 +105,8 @@ class Video:
             # A recording of a live stream may begin between key frames. That is no damage.
             if self.frame_count and self._first_loss is None:
                 self._first_loss = self.frame_count
+            if self._is_live and self.frame_count and not self._recovering:  # its end may never come
+                _log.warning(f"the stream is damaged at frame {self.frame_count}; waiting for a key frame")
             self._recovering = True
         elif header.is_key:  # frames build on those before them, so damage lasts until here
             self._recovering = False
@@ -108,6 +114,8 @@ class Video:
             self.orientation = header.orientation or self.orientation
             if self.frame_count or not self._recovering:
                 self.frame_count += 1
+                if self._recovering:  # without timestamps, time is the sum of the frames' durations
+                    self.clock.advance(header)
         return not self._recovering
 
     def check_whole(self) -> None:

@@ -12,6 +12,8 @@ from cvtool.records import Box
 
 # Movement must be seen twice within this many frames, which allows for repeated frames in between.
 _MEMORY = 3
+# A wait this many times longer than the one before it is a pause in the recording, not a low frame rate.
+_PAUSE = 4
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,18 @@ class EventFinder:
         self._watched = self._cells_in(self._bounds)
         self._recent: deque[tuple[float, Flags]] = deque(maxlen=_MEMORY)
         self._event: Event | None = None
-        self._time = self._stillness = self._speed = 0.0
+        self._time = self._interval = self._stillness = self._speed = 0.0
 
     def add(self, time: float, field: Field) -> Event | None:
+        usual, self._interval = self._interval, time - self._time
+        ended = None
+        # A recorder that movement triggers leaves out the frames in which nothing happens.
+        if self._interval > max(self._rules.max_gap, _PAUSE * usual):
+            ended, self._time = self.finish(), time
+            self._recent.clear()
+        return self._examine(time, field) or ended
+
+    def _examine(self, time: float, field: Field) -> Event | None:
         since, self._time = self._time, time
         if not field.valid.any():  # as in a key frame: no sign of movement, nor of stillness
             return None

@@ -64,6 +64,7 @@ class Accumulator:
     def add(self, field: Field, is_key: bool) -> Field:
         total = self._total
         if total and not is_key:
-            field = Field(total.motion + field.motion, total.valid & field.valid, field.moving)
+            valid = total.valid & field.valid
+            field = Field(np.where(valid[..., None], total.motion + field.motion, 0), valid, field.moving)
         self._total = None if is_key else field
         return field

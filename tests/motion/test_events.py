@@ -2,6 +2,8 @@
 
 import json
 import subprocess
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,3 +93,39 @@ def test_an_event_is_reported_while_the_stream_goes_on(video):
         assert spans([json.loads(process.stdout.readline())]) == [BURSTS[0]]
         process.terminate()
         assert process.wait() == 143
+
+
+def test_a_pause_in_the_recording_ends_an_event(frames):
+    times = [number / 25 + 60 * (number >= 20) for number in range(40)]
+    path = write_video("a.mp4", [*frames[26:46], *frames[26:46]], rate=25, times=times)
+    (start, end), (next_start, _) = ((event["start"], event["end"]) for event in events(path))
+    assert start < 0.2 and end < 1 and 60.7 < next_start < 61
+
+
+def test_stopping_a_live_run_keeps_its_lines(video):
+    data = video.read_bytes()
+    command = [*COMMAND, "mvextract", "-", "--to", "events", "-o", "events.jsonl"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+        process.stdin.write(data[: len(data) * 3 // 4])
+        process.stdin.flush()
+        deadline = time.monotonic() + 60
+        while (
+            not any(part.stat().st_size for part in Path().glob(".cvtool-*")) and time.monotonic() < deadline
+        ):
+            time.sleep(0.05)
+        process.terminate()
+        assert process.wait() == 143
+    assert spans([json.loads(Path("events.jsonl").read_text().splitlines()[0])]) == [BURSTS[0]]
+
+
+def test_results_may_go_beside_the_video_and_keep_their_numbers_after_damage(frames):
+    data = bytearray(write_video("a.h264", frames[:60], rate=25, options={"g": "10", "bf": "0"}).read_bytes())
+    data[len(data) // 2 : len(data) // 2 + 400] = b"\xff" * 400
+    Path("a.h264").write_bytes(data)
+    for format in ("npz", "mv-extractor"):
+        cvtool("mvextract", "a.h264", "--to", format, "-o", ".", status=3)
+    kept, types = np.load("a.npz"), Path("frame_types.txt").read_text().split()
+    assert [number for number, kind in enumerate(types) if kind != "?"] == kept[
+        "frames"
+    ].tolist() and "?" in types
+    assert kept["times"] == pytest.approx(kept["frames"] / 25)

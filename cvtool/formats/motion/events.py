@@ -21,15 +21,17 @@ class EventsWriter(MotionWriter):
 
     def write(self, source: Source, results: Iterator[Result]) -> None:
         finder = failure = None
-        for result in results:
-            frame = result.frame
-            if isinstance(frame, MotionFrame):
-                finder = finder or self._finder(source, frame)
-                self._send_event(source, finder.add(frame.time, field_of(frame, finder.grid)))
-            else:
-                failure = result.record
-        if finder:
-            self._send_event(source, finder.finish())
+        try:
+            for result in results:
+                frame = result.frame
+                if isinstance(frame, MotionFrame):
+                    finder = finder or self._finder(source, frame)
+                    self._send_event(source, finder.add(frame.time, field_of(frame, finder.grid)))
+                else:
+                    failure = result.record
+        finally:  # a live stream ends by a signal
+            if finder:
+                self._send_event(source, finder.finish())
         if failure:
             self._send(failure)
 

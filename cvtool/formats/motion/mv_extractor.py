@@ -15,7 +15,7 @@ from cvtool.formats.motion.archive import npy_header
 from cvtool.formats.motion.writer import MotionWriter, good_frames, vectors_of
 from cvtool.formats.writer import Result
 from cvtool.media.source import Source
-from cvtool.motion.extraction import MotionFrame, Request
+from cvtool.motion.extraction import Request
 
 _TYPES = "frame_types.txt"
 _VECTORS = "motion_vectors"
@@ -44,8 +44,13 @@ class MvExtractorWriter(MotionWriter):
             # The list of types appears last, so a folder that has one is complete.
             with self.output.create(name / _TYPES) as types:
                 partial.mkdir()
-                for number, frame in enumerate(chain([first], frames)):
-                    _save(os.path.join(partial, f"mvs-{number}.npy"), frame)
+                written = 0
+                for frame in chain([first], frames):
+                    for lost in range(written, frame.index):  # N stays the frame's number after damage
+                        _save(partial, lost, np.empty((0, 10)))
+                        types.write(b"?\n")
+                    _save(partial, frame.index, vectors_of(frame).rows)
+                    written = frame.index + 1
                     types.write(f"{frame.motion.type}\n".encode())
                 types.flush()
                 _clear(folder)
@@ -71,9 +76,9 @@ def _clear(folder: Path) -> None:
         path.unlink()
 
 
-def _save(path: str, frame: MotionFrame) -> None:
+def _save(folder: Path, number: int, vectors: np.ndarray) -> None:
     """What `np.save` does, with fewer system calls."""
-    rows = np.ascontiguousarray(vectors_of(frame).rows, "<i4")
-    with open(path, "wb") as file:
+    rows = np.ascontiguousarray(vectors, "<i4")
+    with open(os.path.join(folder, f"mvs-{number}.npy"), "wb") as file:
         file.write(npy_header(rows.dtype, rows.shape))
-        file.write(rows.data)
+        file.write(rows.tobytes())
