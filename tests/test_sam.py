@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from cvtool.models.sam.checkpoint import load_box_encoder, load_image_encoder, load_mask_decoder
-from cvtool.predict.box_masks import upsample_in_box
+from cvtool.predict.box_masks import tidied, upsample_in_box
 from cvtool.predict.checkpoint import find_checkpoint
 
 
@@ -52,3 +52,11 @@ def test_upsampling_a_box_equals_cutting_it_from_the_whole(width, height, corner
 @pytest.mark.parametrize("box", [(5, 5, 5, 9), (30, 0, 40, 9), (9, 9, 2, 2)])
 def test_a_box_without_pixels_gives_an_empty_mask(box):
     assert upsample_in_box(np.ones((4, 4), np.float32), box, (20, 10)).encode((10, 20)).counts == "X6"
+
+
+def test_specks_and_pinholes_go_but_real_holes_and_parts_stay():
+    clean = np.full((64, 64), -5, np.float32)
+    clean[5:45, 5:45], clean[10:20, 10:20], clean[50:60, 50:60] = 5, -5, 5
+    noisy = clean.copy()
+    noisy[30, 30:32], noisy[2, 60] = -1, 1
+    assert ((tidied(noisy) > 0) == (clean > 0)).all()

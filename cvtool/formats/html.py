@@ -7,7 +7,7 @@ from html import escape
 
 from PIL import Image
 
-from cvtool.formats.palette import class_colour
+from cvtool.formats.palette import numbered_colour
 from cvtool.media.frame import Pixels
 from cvtool.wording import shown
 
@@ -65,7 +65,7 @@ def line_chart(caption: str, lines: Mapping[str, Sequence[tuple[float, float]]],
             f'<text x="{column}" y="276" text-anchor="middle">{left + across * share:.3g}</text>',
         ]
     for place, (name, line) in enumerate(lines.items()):
-        colour = "rgb({},{},{})".format(*(level * 4 // 5 for level in class_colour(name)))
+        colour = "rgb({},{},{})".format(*(level * 4 // 5 for level in numbered_colour(place + 1)))
         path = " ".join(
             f"{50 + 330 * (a - left) / across:.1f},{260 - 250 * (b - low) / up:.1f}" for a, b in line
         )

@@ -114,7 +114,7 @@ class Video:
             self.orientation = header.orientation or self.orientation
             if self.frame_count or not self._recovering:
                 self.frame_count += 1
-                if self._recovering:  # without timestamps, time is the sum of the frames' durations
+                if self._recovering and header.pts is None:  # then time is the sum of all durations
                     self.clock.advance(header)
         return not self._recovering
 

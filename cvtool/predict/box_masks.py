@@ -1,6 +1,6 @@
 """A mask for each box, from SAM 2.1."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,29 @@ from cvtool.media.frame import Frame, Size
 from cvtool.predict.checkpoint import find_checkpoint
 from cvtool.records import Box, Object
 
+Logits = NDArray[np.float32]
+
 # Each box in the decoder takes about 20 MB.
 _BOXES_AT_ONCE = 8
 # Boxes are often a little tight, which would cut a flat edge into the mask.
 _BOX_MARGIN = 0.03
+# Of the mask's area.
+_SPECK_SHARE = 0.02
+
+
+def tidied(logits: Logits) -> Logits:
+    """Without the specks and pinholes that SAM leaves where it is unsure."""
+    from scipy import ndimage
+
+    least = _SPECK_SHARE * np.count_nonzero(logits > 0)
+    for sign in (1, -1):
+        pieces, count = ndimage.label(sign * logits > 0)
+        if count > 1:
+            areas = np.bincount(pieces.ravel())
+            is_speck = areas < min(least, areas[1:].max())
+            is_speck[0] = False
+            logits = np.where(is_speck[pieces], -logits, logits)
+    return logits
 
 
 class BoxMasks:
@@ -31,7 +50,9 @@ class BoxMasks:
             for part in ("image_encoder", "box_encoder", "mask_decoder")
         )
 
-    def add_masks(self, objects: Sequence[Object], frame: Frame, least_logit: float = 0) -> None:
+    def add_masks(
+        self, objects: Sequence[Object], frame: Frame, finish: Callable[[Logits], Logits] = tidied
+    ) -> None:
         if not objects:
             return
         width, height = frame.size
@@ -41,8 +62,10 @@ class BoxMasks:
         for start in range(0, len(objects), _BOXES_AT_ONCE):
             together = slice(start, start + _BOXES_AT_ONCE)
             (logits,) = self._decode(prompts[together], *features)
-            for found, coarse in zip(objects[together], logits - least_logit, strict=True):
-                found.mask = upsample_in_box(coarse, _widened(found.box), frame.size).encode((height, width))
+            for found, coarse in zip(objects[together], logits, strict=True):
+                found.mask = upsample_in_box(finish(coarse), _widened(found.box), frame.size).encode(
+                    (height, width)
+                )
                 found.area = found.area and area_of(found.mask)  # a data set's was that of the box
 
 
@@ -52,7 +75,7 @@ def _widened(box: Box) -> Box:
     return left - across, top - down, right + across, bottom + down
 
 
-def upsample_in_box(logits: NDArray[np.float32], box: Box, size: Size) -> Patch:
+def upsample_in_box(logits: Logits, box: Box, size: Size) -> Patch:
     """Where `logits`, stretched over a picture of `size`, are positive; only `box` is computed."""
     left, top, right, bottom = whole_pixels(box, size)
     if right <= left or bottom <= top:

@@ -10,6 +10,8 @@ from cvtool.records import Record
 
 # A person who fills the picture, half out of it, is often missed at full size and seen at a third.
 _SECOND_LOOK = 3
+# What that look is unsure of is mostly furniture.
+_SECOND_LOOK_SCORE = 0.5
 # Everything that SAM gives at least a 5% chance of being the object.
 _LEAST_LOGIT = -3.0
 # Below this share of the picture, a widened mask is hardly smaller than the box.
@@ -28,11 +30,13 @@ class ThoroughFinder:
             self._masks.load(hardware)
 
     def predict(self, record: Record, frame: Frame) -> None:
-        record.objects = self._detector.find(frame) + self._detector.find(frame, _SECOND_LOOK)
+        close_ups = self._detector.find(frame, _SECOND_LOOK)
+        record.objects = self._detector.find(frame)
+        record.objects += [found for found in close_ups if (found.score or 0) >= _SECOND_LOOK_SCORE]
         if self._masks:
             large = [
                 found
                 for found in record.objects
                 if (np.subtract(found.box[2:], found.box[:2]) / frame.size).max() > _SMALLEST_MASKED
             ]
-            self._masks.add_masks(large, frame, _LEAST_LOGIT)
+            self._masks.add_masks(large, frame, lambda logits: logits - _LEAST_LOGIT)

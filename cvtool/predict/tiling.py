@@ -12,8 +12,10 @@ from cvtool.backends.network import Network
 from cvtool.media.frame import Frame, Pixels, Size, check_size, with_short_side
 
 Floats = NDArray[np.float32]
+Indices = NDArray[np.intp]
+Winners = NDArray[np.unsignedinteger]
 
-# Encoders halve a picture five times, so sides and offsets are multiples of this.
+# Encoders halve a picture five times, so offsets are multiples of this; sides of half of it suffice.
 _GRID = 32
 _TILE, _OVERLAP = 1024, 192
 
@@ -33,17 +35,43 @@ class Band:
         """One of `values`, or anything of that shape, at every pixel of the rows."""
         return np.asarray(Image.fromarray(plane).resize(self.size, Image.Resampling.BILINEAR, self.region))
 
-    def winners(self, outputs: int) -> NDArray[np.uint8 | np.uint16]:
-        """The highest of the first `outputs` at each pixel, with only one of them at full size at a time."""
+    def winners(self, outputs: int) -> Winners:
+        """The highest of the first `outputs` at each pixel.
+
+        Among four cells that agree, interpolation agrees too, so only pixels near an edge are computed.
+        """
         coarse = self.values[:outputs]
-        first, *others = np.flatnonzero((coarse == coarse.max(0)).any((1, 2))).tolist() or [0]
-        best = self.full_size(coarse[first]).copy()
-        winners = np.full(best.shape, first, np.min_scalar_type(outputs))
-        for output in others:
-            plane = self.full_size(coarse[output])
-            np.copyto(winners, output, casting="unsafe", where=plane > best)
-            np.maximum(best, plane, out=best)
+        left, top, right, bottom = self.region
+        above, below, down = _between(top, bottom, self.size[1], coarse.shape[1])
+        before, after, across = _between(left, right, self.size[0], coarse.shape[2])
+        best = _highest(coarse)
+        padded = np.pad(best, (0, 1), "edge")
+        is_edge = (best != padded[1:, :-1]) | (best != padded[:-1, 1:]) | (best != padded[1:, 1:])
+        winners = best.take(above, 0).take(before, 1)
+        rows, columns = divmod(np.flatnonzero(is_edge.take(above, 0).take(before, 1)), self.size[0])
+        flat, mixed = coarse.reshape(outputs, -1), np.zeros((outputs, len(rows)), np.float32)
+        for row, row_share in ((above, 1 - down), (below, down)):
+            for column, share in ((before, 1 - across), (after, across)):
+                cells = row[rows] * coarse.shape[2] + column[columns]
+                mixed += flat.take(cells, 1) * (row_share[rows] * share[columns])
+        winners[rows, columns] = _highest(mixed)
         return winners
+
+
+def _between(start: float, end: float, pixels: int, cells: int) -> tuple[Indices, Indices, Floats]:
+    """For pixels from `start` to `end`: the cell before each, the one after, and the latter's share."""
+    places = (start + (np.arange(pixels) + 0.5) * (end - start) / pixels - 0.5).clip(0, cells - 1)
+    before = places.astype(np.intp)
+    return before, np.minimum(before + 1, cells - 1), (places - before).astype(np.float32)
+
+
+def _highest(planes: Floats) -> Winners:
+    """`argmax(0)`, which numpy computes several times slower."""
+    ranks = np.arange(len(planes), dtype=np.min_scalar_type(len(planes))).reshape(
+        -1, *[1] * (planes.ndim - 1)
+    )
+    highest: Winners = ((planes == planes.max(0)) * ranks).max(0)
+    return highest
 
 
 def bands_of(
@@ -103,13 +131,13 @@ def _tiles_along(length: int, fixed_side: int | None) -> tuple[list[int], int]:
     longest = fixed_side or _TILE
     overlap = min(_OVERLAP, longest // 3)
     count = 1 if length <= longest else math.ceil((length - overlap) / ((longest - overlap) // _GRID * _GRID))
-    side = fixed_side or max(2 * _GRID, _on_grid((length + (count - 1) * overlap) / count))
+    side = fixed_side or max(2 * _GRID, _on_grid((length + (count - 1) * overlap) / count, _GRID // 2))
     step = _on_grid((length - side) / (count - 1)) if count > 1 else 0
     return [tile * step for tile in range(count)], side
 
 
-def _on_grid(length: float) -> int:
-    return math.ceil(length / _GRID) * _GRID
+def _on_grid(length: float, grid: int = _GRID) -> int:
+    return math.ceil(length / grid) * grid
 
 
 def _shares(starts: list[int], side: int, stride: int) -> list[Floats]:

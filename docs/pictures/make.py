@@ -16,7 +16,7 @@ with tempfile.TemporaryDirectory() as folder:
         "detect -o 1.png",
         "instances -o 2.png",
         "instances --to cutouts -o 3",
-        "redact -o 4.png",
+        "redact --threshold 0.5 -o 4.png",
     ):
         subprocess.run(
             [sys.executable, "-m", "cvtool", *command.split(), "photo.png"], cwd=folder, check=True

@@ -17,7 +17,7 @@ from cvtool.errors import CvtoolError
 from cvtool.media.image import ImageFrame
 from cvtool.models.trainable import Blueprint
 from cvtool.predict.boundary import separate
-from cvtool.predict.tiling import bands_of, run_tiled
+from cvtool.predict.tiling import Band, bands_of, run_tiled
 from cvtool.records import Record
 from cvtool.training import learner
 from cvtool.training.boundary import between_objects
@@ -139,7 +139,7 @@ def test_tiles_put_every_pixel_back_in_its_place(long, short, tall, fixed_side):
 
     def network(tile):
         assert max(tile.shape) <= 1024 and (
-            tile.shape[:2] == (fixed_side,) * 2 if fixed_side else tile.shape[0] % 32 == 0
+            tile.shape[:2] == (fixed_side,) * 2 if fixed_side else tile.shape[0] % 16 == 0
         )
         return (tile[::2, ::2].transpose(2, 0, 1).astype(np.float32),)
 
@@ -168,6 +168,17 @@ def test_bands_join_into_what_one_enlargement_gives(short_side):
     joined = np.concatenate([band.full_size(band.values[0]) for band in bands])
     assert len(bands) > 3
     np.testing.assert_allclose(joined[:-4, :-4], np.asarray(expected)[:-4, :-4], atol=0.05)
+
+
+@given(st.integers(9, 40), st.integers(7, 40))
+def test_winners_are_the_highest_of_the_enlarged_outputs(width, height):
+    values = ndimage.gaussian_filter(np.random.default_rng(width).normal(size=(4, 8, 10)), (0, 1, 1)).astype(
+        np.float32
+    )
+    band = Band(values, (0, 0.5, 9, 7.5), (width, height))
+    enlarged = np.stack([band.full_size(plane) for plane in values[:3]])
+    chosen = np.take_along_axis(enlarged, band.winners(3)[None].astype(int), 0)[0]
+    np.testing.assert_allclose(chosen, enlarged.max(0), atol=1e-5)
 
 
 def test_large_images_past_the_budget_are_kept_on_disk():
