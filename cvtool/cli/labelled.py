@@ -32,6 +32,7 @@ def open_labels(
         raise UsageError("- reads standard input, but nothing is piped in")
     gc.set_threshold(1_000_000)  # millions of boxes, none of them in a cycle, would be searched over and over
     dataset = read_dataset(path, format, subset, images, about=about, clip=clip)
+    gc.freeze()
     if not isinstance(dataset.records, list):
         records, start = iter(dataset.records), []
         for record in records:

@@ -31,8 +31,10 @@ class Output(ExitStack):
         """For the lines made from a live stream, which only a signal ends and nobody can play again."""
 
     def __exit__(self, kind: type[BaseException] | None, *details: Any) -> None:
-        is_kept = kind is Stopped and self.outlasts_signal
-        super().__exit__(*((None, None, None) if is_kept else (kind, *details)))
+        if kind is Stopped and self.outlasts_signal:
+            self.close()
+        else:
+            super().__exit__(kind, *details)
 
     def check(self, sources: Iterable[Source], ending: str = "") -> None:
         """Refuses, before any work, a run that would replace something it must not. See `Format.ending`."""

@@ -63,7 +63,10 @@ class Matching:
         if masks:
             self.required &= np.array([each.mask is not None for each in true.objects], bool)
         self.order = np.argsort(-predicted.score, kind="stable")
-        rank = _rank_in_group(predicted.group, self.order)
+        self._totals = np.bincount(true.label[self.required])
+        by_class = self.order[np.argsort(predicted.label[self.order], kind="stable")]
+        self._ranked = np.split(by_class, np.bincount(predicted.label, minlength=len(self._totals)).cumsum())
+        rank = _rank_in_group(predicted.group, predicted.score)
         is_crowded = np.bincount(true.group).max(initial=0) > MOST_PER_IMAGE
         scored = is_crowded | (rank < MOST_PER_IMAGE)
         same = (predicted.label[found] == true.label[wanted]) & scored[found]
@@ -75,28 +78,23 @@ class Matching:
 
     def curves(self) -> dict[int, Array]:
         """For each class in the truth: (IoU thresholds, recalls), the best precision at that recall."""
-        by_class = self.order[np.argsort(self.predicted.label[self.order], kind="stable")]
-        labels = self.predicted.label[by_class]
         curves = {}
-        for label, total in enumerate(np.bincount(self.true.label[self.required])):
+        for label, total in enumerate(self._totals):
             if total:
-                members = by_class[slice(*np.searchsorted(labels, [label, label + 1]))]
+                members = self._ranked[label]
                 outcomes = zip(self.right[:, members], self.wrong[:, members], strict=True)
                 curves[label] = np.array([_curve(right[right | wrong], total) for right, wrong in outcomes])
         return curves
 
     def operating_points(self, label: int | None = None) -> tuple[OperatingPoint, OperatingPoint]:
         """At IoU 0.5: with every prediction kept, and with the threshold that gives the best F1."""
-        order, required = self.order, self.required
+        order, total = self.order, self._totals.sum()
         if label is not None:
-            order, required = (
-                order[self.predicted.label[order] == label],
-                required & (self.true.label == label),
-            )
+            order, total = self._ranked[label], self._totals[label]
         order = order[self.right[0, order] | self.wrong[0, order]]
         if not len(order):
             return OperatingPoint(0, 0, 0, 0), OperatingPoint(0, 0, 0, 0)
-        scores, total = self.predicted.score[order], max(1, required.sum())
+        scores, total = self.predicted.score[order], max(1, total)
         cuts = np.flatnonzero(np.diff(scores, append=-np.inf))  # equal scores stand or fall together
         hits, kept = self.right[0, order].cumsum()[cuts], cuts + 1
         points = np.column_stack([scores[cuts], hits / kept, hits / total, 2 * hits / (kept + total)])
@@ -141,8 +139,9 @@ def _overlapping(predicted: Columns, true: Columns, masks: bool) -> tuple[Array,
     return found, wanted, overlap
 
 
-def _rank_in_group(groups: Array, order: Array) -> Array:
-    order = order[np.argsort(groups[order], kind="stable")]
+def _rank_in_group(groups: Array, scores: Array) -> Array:
+    # By group first: groups are nearly in order already, so nothing jumps about in memory.
+    order = np.argsort(groups - 1j * scores, kind="stable")
     rank = np.empty(len(order), int)
     rank[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
     return rank
