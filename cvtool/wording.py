@@ -1,4 +1,4 @@
-"""Lists that fit in a one-line message."""
+"""Lists that fit in a one-line message, and how names are compared."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -17,3 +17,8 @@ def examples(names: Iterable[str], most: int = 3) -> str:
 def shown(value: object) -> str:
     """A score, or anything else, as a table shows it."""
     return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
+
+
+def plain_name(name: str) -> str:
+    """The same for spellings of a class that differ in case, or by an underscore for a space."""
+    return name.casefold().replace("_", " ")

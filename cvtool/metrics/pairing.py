@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 
 from cvtool.errors import CvtoolError
 from cvtool.records import Label, Record
-from cvtool.wording import examples
+from cvtool.wording import examples, plain_name
 
 log = logging.getLogger("cvtool")
 
@@ -51,9 +51,9 @@ def align_classes(
 ) -> dict[str, list[str]]:
     """Respells predicted labels as the truth does. `known` and `listed` are the two class tables."""
     found = {each.label for record in predicted for each in record.findings}
-    spelling = {_plain(name): name for name in listed}
+    spelling = {plain_name(name): name for name in listed}
     renamed = {
-        name: name if name in listed else spelling.get(_plain(name), name) for name in {*found, *known}
+        name: name if name in listed else spelling.get(plain_name(name), name) for name in {*found, *known}
     }
     if any(old != new for old, new in renamed.items()):
         for record in predicted:
@@ -122,7 +122,3 @@ def _checked(guess: Record, truth: Record) -> Record:
             f"{guess.width}×{guess.height}"
         )
     return guess
-
-
-def _plain(name: str) -> str:
-    return name.casefold().replace("_", " ")

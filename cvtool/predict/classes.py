@@ -7,6 +7,7 @@ from cvtool.predict.checkpoint import Checkpoint
 from cvtool.predict.coco import COCO_CLASSES
 from cvtool.predict.timm_models import imagenet_classes
 from cvtool.records import ClassTable
+from cvtool.wording import plain_name
 
 
 def classes_of(checkpoint: Checkpoint) -> ClassTable:
@@ -40,12 +41,10 @@ def choose_labels(wanted: Iterable[str], known: Collection[str]) -> frozenset[st
     """The labels that `wanted` names. Case, and an underscore for a space, are forgiven."""
     chosen: set[str] = set()
     for name in wanted:
-        matches = [name] if name in known else [label for label in known if _plain(label) == _plain(name)]
+        matches = (
+            [name] if name in known else [label for label in known if plain_name(label) == plain_name(name)]
+        )
         if not matches:
             raise UsageError(f"there is no class {name}{suggestion(name.lower(), known)}")
         chosen.update(matches)
     return frozenset(chosen)
-
-
-def _plain(name: str) -> str:
-    return name.casefold().replace("_", " ")

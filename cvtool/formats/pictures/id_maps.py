@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from cvtool.errors import InputError
+from cvtool.formats.datasets.mask_files import LEGEND
 from cvtool.formats.output import Output
 from cvtool.formats.palette import Colour, class_colour, numbered_colour
 from cvtool.formats.pictures.pieces import frame_tag, masks_of
@@ -23,7 +24,6 @@ from cvtool.media.video import VideoFrame
 from cvtool.media.video_writer import VideoWriter, lossless
 from cvtool.records import ClassTable, Record
 
-LEGEND = "legend.csv"
 _COLUMNS = ("file", "frame", "value", "label", "class_id", "score", "colour")
 _BLACK = (0, 0, 0)
 _PALETTE_SIZE, _MOST_VALUES = 256, 65536
