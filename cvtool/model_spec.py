@@ -17,6 +17,8 @@ class ModelSpec(Struct, kw_only=True):
     task: Literal["classify", "segment", "instances"]
     architecture: Literal["timm", "classifier", "unet", "deeplabv3plus", "boundary"]
     """The first is a published classifier with its own head."""
+    options: dict[str, Any] = {}
+    """The architecture's own sizes."""
     encoder: str
     """A timm architecture, built with `encoder_options`."""
     encoder_options: dict[str, Any] = {}
@@ -31,6 +33,8 @@ class ModelSpec(Struct, kw_only=True):
     """How much of the short side a classifier sees."""
     least_area: int = 0
     """Smaller objects, in pixels as the network sees them, are taken for noise."""
+    threshold: float | None = None
+    """The default for --threshold."""
     training: dict[str, Any] = {}
     """How it was made. For people; nothing reads it."""
 
@@ -56,7 +60,7 @@ class ModelSpec(Struct, kw_only=True):
     @property
     def blueprint(self) -> dict[str, Any]:
         """The fields of `cvtool.models.trainable.Blueprint`."""
-        shared = ("architecture", "encoder", "encoder_options", "mean", "std")
+        shared = ("architecture", "options", "encoder", "encoder_options", "mean", "std")
         return {name: getattr(self, name) for name in shared} | {"outputs": len(self.outputs)}
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from cvtool.models.layers import Normalize
-from cvtool.models.stages import Stage
+from cvtool.models.stages import Stage, Trainable
 
 
 class Embedding(Stage):
@@ -35,7 +35,7 @@ class Probabilities(Stage):
         return (self.head(embedding).softmax(1),)
 
 
-class Classifier(nn.Module):
+class Classifier(Trainable):
     def __init__(self, normalize: Normalize, network: Any, head: nn.Module) -> None:
         super().__init__()
         self.encoder = Embedding(normalize, network)

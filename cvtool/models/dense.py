@@ -7,10 +7,12 @@ from torch.nn import functional
 
 from cvtool.models.encoders import FeatureMaps
 from cvtool.models.layers import Normalize
-from cvtool.models.stages import Stage
+from cvtool.models.stages import Stage, Trainable
 
 
-class DenseNetwork(Stage):
+class DenseNetwork(Stage, Trainable):
+    head: nn.Conv2d
+
     def __init__(
         self, normalize: Normalize, encoder: FeatureMaps, decoder: Any, outputs: int, stride: int
     ) -> None:

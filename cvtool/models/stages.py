@@ -1,6 +1,8 @@
 """The form in which a network is handed to a back end."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -25,3 +27,16 @@ class StagedNetwork(nn.Module):
         super().__init__()
         self.stages = nn.ModuleList(stages)
         self.example_inputs = example_inputs
+
+
+class Trainable(nn.Module, ABC):
+    """A network that the training loop can train."""
+
+    encoder: Any
+    """The pretrained part. Its `network` is what --freeze counts the stages of."""
+    head: nn.Module
+    """The part that depends on the classes."""
+
+    @abstractmethod
+    def stages(self) -> list[Stage]:
+        """The same weights, arranged to predict."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,9 @@ from cvtool.models.deeplab import DeepLabDecoder
 from cvtool.models.dense import DenseNetwork
 from cvtool.models.encoders import FeatureMaps, timm_model
 from cvtool.models.layers import Normalize
-from cvtool.models.stages import StagedNetwork
+from cvtool.models.stages import StagedNetwork, Trainable
 from cvtool.models.unet import UNetDecoder
 from cvtool.models.weights import load_strictly, read_weights
-
-Trainable = Classifier | DenseNetwork
 
 # The decoder, the stride of the logits, and whether the encoder's last stage is dilated.
 _DENSE = {
@@ -37,6 +35,7 @@ class Blueprint:
     mean: Sequence[float]
     std: Sequence[float]
     outputs: int
+    options: Mapping[str, Any] = field(default_factory=dict)
 
     def build(self, pretrained_encoder: Path | None = None) -> Trainable:
         normalize = Normalize(self.mean, self.std)

@@ -13,11 +13,13 @@ from cvtool.predict.predictor import Predictor
 from cvtool.predict.privacy import ThoroughFinder
 from cvtool.predict.request import Request
 
-# By name, so that a run imports only its own.
+# The predictor of each architecture. By name, so that a run imports only its own.
 _TRAINED = {
-    "classify": "cvtool.predict.classifier:ImageClassifier",
-    "segment": "cvtool.predict.semantic:SemanticSegmenter",
-    "instances": "cvtool.predict.boundary:BoundaryInstances",
+    "timm": "cvtool.predict.classifier:ImageClassifier",
+    "classifier": "cvtool.predict.classifier:ImageClassifier",
+    "unet": "cvtool.predict.semantic:SemanticSegmenter",
+    "deeplabv3plus": "cvtool.predict.semantic:SemanticSegmenter",
+    "boundary": "cvtool.predict.boundary:BoundaryInstances",
 }
 
 
@@ -57,7 +59,7 @@ def redaction_predictor(request: Request, with_masks: bool) -> Predictor:
 def predictor_for(model: str, threshold: float | None = None, masks: bool = False) -> Predictor:
     """Whatever `model` was made to predict; a detector's boxes also get masks if `masks`."""
     request = Request(model, threshold)
-    found = _native(request, "detect", *_TRAINED)
+    found = _native(request, "detect", "classify", "segment", "instances")
     return instance_predictor(request) if masks and isinstance(found, Detector) else found
 
 
@@ -67,5 +69,7 @@ def _native(request: Request, *tasks: str) -> Predictor:
     checkpoint.require_task(*tasks)
     if checkpoint.spec is None:
         return Detector(request)
-    trained: Predictor = pkgutil.resolve_name(_TRAINED[checkpoint.task])(checkpoint.spec, request)
+    trained: Predictor = pkgutil.resolve_name(_TRAINED[checkpoint.spec.architecture])(
+        checkpoint.spec, request
+    )
     return trained

@@ -34,11 +34,8 @@ class Batches(Dataset[Tensors]):
         order, first = self._order[1], position * self.batch_size
         torch.default_generator.manual_seed(derived_seed(self._seed, step, 0))
         # An epoch's last batch is filled from its start: batch norm needs full batches.
-        examples = [
-            self._task.example(order[index % len(order)], self._probe)
-            for index in range(first, first + self.batch_size)
-        ]
-        return tuple(torch.stack(parts) for parts in zip(*examples, strict=True))
+        images = [order[index % len(order)] for index in range(first, first + self.batch_size)]
+        return self._task.batch(images, self._probe)
 
     def starting_at(self, step: int, workers: int) -> Iterator[Tensors]:
         return iter(

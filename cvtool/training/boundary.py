@@ -10,6 +10,7 @@ from torch.nn import functional
 from cvtool.errors import CvtoolError
 from cvtool.masks import area_of, paint_ids
 from cvtool.model_spec import ModelSpec
+from cvtool.models.stages import Trainable
 from cvtool.predict.boundary import BoundaryInstances
 from cvtool.records import Object, Record, Segment
 from cvtool.training.data import Data
@@ -44,8 +45,9 @@ class Boundary(DenseTask):
         outputs = [0, *(VOID if each.crowd else self.spec.outputs.index(each.label) for each, _ in found)]
         return [np.array(outputs, np.int16)[ids], ids]
 
-    def loss(self, logits: Tensor, *targets: Tensor) -> Tensor:
-        classes, ids = targets
+    def loss(self, model: Trainable, *batch: Tensor) -> Tensor:
+        pixels, classes, ids = batch
+        logits = model(pixels)[0].float()
         known = classes != VOID
         boundary, truth = logits[:, -1][known], between_objects(ids)[known].float()
         entropy = functional.binary_cross_entropy_with_logits(

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from typing import cast
 
 import torch
@@ -14,13 +15,13 @@ from cvtool.errors import CvtoolError, InputError
 from cvtool.media.frame import with_short_side
 from cvtool.media.image import ImageFrame
 from cvtool.model_spec import ModelSpec
-from cvtool.models.trainable import Trainable
+from cvtool.models.stages import Trainable
 from cvtool.predict.classifier import ImageClassifier
 from cvtool.records import Record
 from cvtool.training.data import Data, Tensors, frame_of
 from cvtool.training.decoded import Decoded
 from cvtool.training.probe import fit_linear, held_out_recalls, skill
-from cvtool.training.task import Probe, Task
+from cvtool.training.task import Probe, Task, stacked
 from cvtool.wording import examples
 
 _PROBED_IMAGES = 512
@@ -49,6 +50,7 @@ class Classify(Task):
     def __init__(self, spec: ModelSpec, data: Data, threads: int) -> None:
         assert spec.size
         self.side = spec.size
+        self.example_pixels = self.side**2
         self.validation_pixels = len(data.val) * self.side**2
         self._labels = torch.tensor([spec.outputs.index(_label(record)) for record in data.train])
         self._images = Decoded([*data.train, *data.val], self._decode, threads)
@@ -78,14 +80,18 @@ class Classify(Task):
         is_safe = skill(recalls) > 0.5 and float((recalls - mirrored_recalls).max()) < 0.3
         return Probe(skill(recalls), is_safe)
 
-    def example(self, image: int, probe: Probe) -> Tensors:
+    def batch(self, images: Sequence[int], probe: Probe) -> Tensors:
+        return stacked(self._example(image, probe) for image in images)
+
+    def _example(self, image: int, probe: Probe) -> Tensors:
         pixels = self._augment(self._images[image][0])
         if probe.mirror_safe and torch.rand(()) < 0.5:
             pixels = pixels.flip(2)
         return pixels.permute(1, 2, 0), self._labels[image]
 
-    def loss(self, logits: Tensor, *targets: Tensor) -> Tensor:
-        return functional.cross_entropy(logits, targets[0], label_smoothing=0.05)
+    def loss(self, model: Trainable, *batch: Tensor) -> Tensor:
+        pixels, labels = batch
+        return functional.cross_entropy(model(pixels)[0].float(), labels, label_smoothing=0.05)
 
     def _decode(self, record: Record) -> Tensors:
         frame = frame_of(record)

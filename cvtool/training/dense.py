@@ -16,12 +16,12 @@ from cvtool.masks import area_of, to_runs
 from cvtool.media.frame import with_short_side
 from cvtool.model_spec import ModelSpec
 from cvtool.models.dense import DenseNetwork
-from cvtool.models.trainable import Trainable
+from cvtool.models.stages import Trainable
 from cvtool.records import Mask, Object, Record, Segment
 from cvtool.training.data import Data, Tensors, frame_of
 from cvtool.training.decoded import Decoded
 from cvtool.training.probe import held_out_recalls, skill
-from cvtool.training.task import Probe, Task
+from cvtool.training.task import Probe, Task, stacked
 from cvtool.wording import examples
 
 VOID = -1
@@ -48,6 +48,7 @@ class DenseTask(Task):
         self.side = spec.fixed_side or int(
             np.clip(0.8 * np.median(sizes.min(1)) // 32 * 32, 64, _LARGEST_CROP)
         )
+        self.example_pixels = self.side**2
 
         shares = self._survey(data.train)
         self._rarity = torch.tensor(shares.mean(0).clip(1e-4) ** -0.5, dtype=torch.float32)
@@ -61,7 +62,11 @@ class DenseTask(Task):
     def paint(self, record: Record) -> list[NDArray[np.integer]]:
         """The targets at the image's size. The first has each pixel's class output, or VOID."""
 
-    def example(self, image: int, probe: Probe) -> Tensors:
+    def batch(self, images: Sequence[int], probe: Probe) -> Tensors:
+        return stacked(map(self.example, images))
+
+    def example(self, image: int) -> Tensors:
+        """(side, side, 3) uint8 pixels, then the targets."""
         pixels, *targets = self._decoded[image]
         window = round(self.side * _ZOOM ** float(torch.empty(()).uniform_(-1, 1)))
         window = min(window, max(self.side, min(pixels.shape[1:])))
@@ -99,8 +104,7 @@ class DenseTask(Task):
         bias = model.head.get_parameter("bias").view(len(priors), -1)
         bias += (bias == 0) * priors.to(device)
         images = torch.tensor(self.epoch)[torch.randint(len(self.epoch), (_PROBED_CROPS,))].sort().values
-        crops = [self.example(image, Probe(0)) for image in images.tolist()]
-        pixels, classes = (torch.stack([crop[part] for crop in crops]).to(device) for part in (0, 1))
+        pixels, classes = (part.to(device) for part in self.batch(images.tolist(), Probe(0))[:2])
         maps = torch.cat([model.encoder(model.normalize(few))[-1].float() for few in pixels.split(8)])
         labels = (
             functional.interpolate(classes[:, None].float(), maps.shape[2:], mode="nearest-exact")

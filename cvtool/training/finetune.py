@@ -10,23 +10,19 @@ from cvtool.backends.hardware import Hardware
 from cvtool.backends.torch_network import checked_device
 from cvtool.errors import CvtoolError, UsageError
 from cvtool.metrics.scoring import Scores
-from cvtool.models.trainable import Blueprint, Trainable
+from cvtool.models.stages import Trainable
+from cvtool.models.trainable import Blueprint
 from cvtool.models.weights import read_weights
-from cvtool.training.boundary import Boundary
-from cvtool.training.classify import Classify
 from cvtool.training.data import Data, read_data
-from cvtool.training.freezing import choose_freezing
 from cvtool.training.learner import Learner, for_training, mixed_precision
 from cvtool.training.loop import Listener, Loop
 from cvtool.training.report import report_page
 from cvtool.training.run_folder import REPORT_FILE, RunFolder, State
-from cvtool.training.segment import Segment
 from cvtool.training.settings import Settings
 from cvtool.training.start import Start
 from cvtool.training.task import Task
+from cvtool.training.tasks import trainer_of
 from cvtool.training.validation import Validation
-
-TASKS: dict[str, type[Task]] = {"classify": Classify, "segment": Segment, "instances": Boundary}
 
 
 def finetune(
@@ -50,7 +46,7 @@ def finetune(
             raise CvtoolError(
                 f"cannot resume, as the data has changed; start a new run with -m {folder.path}"
             )
-        task = TASKS[settings.task](state.spec, data, hardware.threads)
+        task = trainer_of(settings.task, state.spec.architecture)(state.spec, data, hardware.threads)
         model = _placed(Blueprint(**state.spec.blueprint).build(), hardware)
         learner = Learner(model, task, state.freezing, hardware)
         learner.restore(tensors)
@@ -80,13 +76,14 @@ def finetune(
 
 def _begin(data: Data, settings: Settings, hardware: Hardware) -> tuple[State, Task, Trainable]:
     start = Start.of(settings, data.classes)
-    spec = TASKS[settings.task].design(start.spec, data, settings.size)
-    task = TASKS[settings.task](spec, data, hardware.threads)
+    trainer = trainer_of(settings.task, start.spec.architecture)
+    spec = trainer.design(start.spec, data, settings.size)
+    task = trainer(spec, data, hardware.threads)
     torch.manual_seed(settings.seed or 0)
     model = _placed(start.model(spec), hardware).eval()
     with torch.no_grad(), mixed_precision(hardware):
         probe = task.probe(model)
-    freezing = choose_freezing(settings.freeze or "auto", model, len(data.train), probe.similarity)
+    freezing = task.freezing(settings.freeze or "auto", model, len(data.train), probe)
     spec.training = {"start": start.checkpoint.name, "images": len(data.train), "freeze": freezing.reason}
     return (
         State(

@@ -5,7 +5,7 @@ from torch import nn
 
 from cvtool.errors import UsageError
 from cvtool.models.encoders import stages_of
-from cvtool.models.trainable import Trainable
+from cvtool.models.stages import Trainable
 
 _MUCH_DATA = 10_000
 _SIMILAR = 0.75

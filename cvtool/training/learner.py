@@ -11,13 +11,11 @@ from torch import Tensor
 from cvtool.backends.hardware import Hardware
 from cvtool.backends.torch_network import checked_device
 from cvtool.errors import CvtoolError, UsageError
-from cvtool.models.trainable import Trainable
+from cvtool.models.stages import Trainable
 from cvtool.training.data import Tensors
 from cvtool.training.freezing import Freezing, set_training_mode
 from cvtool.training.task import Task
 
-_WEIGHT_DECAY = 0.02
-_LARGEST_GRADIENT = 5.0
 # A batch with more pixels than this is split, and its gradients accumulated.
 _PIXELS_PER_PASS = {"cpu": 16 * 256**2, "mps": 16 * 256**2, "cuda": 64 * 256**2}
 
@@ -59,14 +57,14 @@ class Learner:
         }
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for name, parameter in self._trained.items():
-            share = {"encoder": freezing.encoder_rate, "head": task.head_rate}.get(name.partition(".")[0], 1)
-            groups.setdefault((share, _WEIGHT_DECAY * (parameter.ndim > 1)), []).append(parameter)
+            decay = task.weight_decay * (parameter.ndim > 1)
+            groups.setdefault((task.rate_share(name, freezing), decay), []).append(parameter)
         self._optimizer = torch.optim.AdamW(
             [
                 {"params": members, "share": share, "weight_decay": decay}
                 for (share, decay), members in groups.items()
             ],
-            betas=(0.9, 0.99),
+            betas=task.betas,
             fused=True,
         )
 
@@ -76,17 +74,16 @@ class Learner:
     def step(self, batch: Tensors, rate: float) -> float:
         """Returns the loss. Raises Diverged, with the parameters untouched, if it is not finite."""
         size = len(batch[0])
-        passes = min(size, math.ceil(batch[0][..., 0].numel() / _PIXELS_PER_PASS[self._device.type]))
+        passes = min(size, math.ceil(size * self._task.example_pixels / _PIXELS_PER_PASS[self._device.type]))
         total = torch.zeros((), device=self._device)
-        for pixels, *targets in zip(
-            *(part.to(self._device).tensor_split(passes) for part in batch), strict=True
-        ):
+        for part in zip(*(rows.to(self._device).tensor_split(passes) for rows in batch), strict=True):
             with mixed_precision(self._hardware):
-                (logits,) = self.model(pixels)
-            loss = self._task.loss(logits.float(), *targets) * (len(pixels) / size)
+                loss = self._task.loss(self.model, *part) * (len(part[0]) / size)
             loss.backward()
             total += loss.detach()
-        norm = torch.nn.utils.clip_grad_norm_(self._trained.values(), _LARGEST_GRADIENT, foreach=True)
+        norm = torch.nn.utils.clip_grad_norm_(
+            self._trained.values(), self._task.largest_gradient, foreach=True
+        )
         if not (total + norm).isfinite():
             raise Diverged("the loss or its gradient is not finite")
         for group in self._optimizer.param_groups:

@@ -147,7 +147,7 @@ class Loop:
     @property
     def _validation_time(self) -> float:
         """Until one has been timed: predicting takes about half as long per pixel as training."""
-        steps = self._task.validation_pixels / (self._batches.batch_size * self._task.side**2)
+        steps = self._task.validation_pixels / (self._batches.batch_size * self._task.example_pixels)
         return self._validation_seconds or steps * self._step_time / 2
 
 

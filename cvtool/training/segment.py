@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from cvtool.masks import paint_ids
 from cvtool.model_spec import ModelSpec
+from cvtool.models.stages import Trainable
 from cvtool.predict.semantic import SemanticSegmenter
 from cvtool.records import Record
 from cvtool.training.data import Data
@@ -35,10 +36,10 @@ class Segment(DenseTask):
         )
         return [classes]
 
-    def loss(self, logits: Tensor, *targets: Tensor) -> Tensor:
+    def loss(self, model: Trainable, *batch: Tensor) -> Tensor:
         """On one pixel of each 2×2 block, picked anew each time: a quarter of the work."""
         top, left = torch.randint(2, (2,)).tolist()
-        classes = targets[0][:, top::2, left::2]
+        logits, classes = model(batch[0])[0].float(), batch[1][:, top::2, left::2]
         if logits.shape[2:] != classes.shape[1:]:
             logits = functional.interpolate(logits, classes.shape[1:], mode="bilinear")
         return self.class_loss(logits, classes)

@@ -7,15 +7,15 @@ from torch import Tensor
 
 from cvtool.errors import UsageError
 from cvtool.model_spec import ModelSpec
-from cvtool.models.trainable import Blueprint, Trainable
+from cvtool.models.stages import Trainable
+from cvtool.models.trainable import Blueprint
 from cvtool.models.weights import load_strictly, read_weights
 from cvtool.predict.catalogue import DEFAULT_CLASSIFIER
 from cvtool.predict.checkpoint import Checkpoint, find_checkpoint
 from cvtool.records import ClassTable
 from cvtool.training.settings import Settings
+from cvtool.training.tasks import ARCHITECTURES
 
-# The first of each task is its default.
-_ARCHITECTURES = {"classify": ["classifier"], "segment": ["unet", "deeplabv3plus"], "instances": ["boundary"]}
 _DEFAULT_ENCODER = "resnet18.a1_in1k"
 
 
@@ -27,7 +27,7 @@ class Start:
 
     @classmethod
     def of(cls, settings: Settings, classes: ClassTable) -> "Start":
-        task, model, architectures = settings.task, settings.model, _ARCHITECTURES[settings.task]
+        task, model, architectures = settings.task, settings.model, list(ARCHITECTURES[settings.task])
         architecture = model if model in architectures else architectures[0]
         if model is None or model in architectures:
             checkpoint = find_checkpoint(
@@ -40,7 +40,7 @@ class Start:
             wrong = UsageError(f"-m for {task} takes {choices} or an earlier {task} run, not {model}")
             if settings.encoder:
                 raise UsageError(f"give either -m {model} or --encoder: both say what to start from")
-            if any(model in others for others in _ARCHITECTURES.values()):
+            if any(model in others for others in ARCHITECTURES.values()):
                 raise wrong
             checkpoint = find_checkpoint(model)
             if checkpoint.spec is None or checkpoint.spec.task != task:

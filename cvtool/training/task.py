@@ -1,15 +1,18 @@
 """What a task supplies to the training loop."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
+import torch
 from msgspec import Struct
 from torch import Tensor
 
 from cvtool.model_spec import ModelSpec
-from cvtool.models.trainable import Trainable
+from cvtool.models.stages import Trainable
 from cvtool.predict.trained import TrainedPredictor
 from cvtool.training.data import Data, Tensors
+from cvtool.training.freezing import Freezing, choose_freezing
 
 
 class Probe(Struct):
@@ -29,13 +32,16 @@ class Task(ABC):
     learning_rate: ClassVar[float]
     head_rate: ClassVar[float] = 1
     """The head learns at this multiple of the learning rate."""
+    weight_decay: ClassVar[float] = 0.02
+    betas: ClassVar[tuple[float, float]] = (0.9, 0.99)
+    largest_gradient: ClassVar[float] = 5.0
     examples_wanted: ClassVar[int]
     """A run of the default length sees at least this many."""
 
     epoch: list[int]
     """An epoch's examples, as indices of training images."""
-    side: int
-    """Of a training example, in pixels."""
+    example_pixels: float
+    """How many the network sees in one training example."""
     validation_pixels: float
     """How many the network sees in one validation."""
 
@@ -52,10 +58,21 @@ class Task(ABC):
     def probe(self, model: Trainable) -> Probe:
         """Runs before training, and may give the head a better start."""
 
-    @abstractmethod
-    def example(self, image: int, probe: Probe) -> Tensors:
-        """Augmented with torch's global generator: (side, side, 3) uint8 pixels, then the targets."""
+    def freezing(self, asked: str, model: Trainable, images: int, probe: Probe) -> Freezing:
+        return choose_freezing(asked, model, images, probe.similarity)
+
+    def rate_share(self, parameter: str, freezing: Freezing) -> float:
+        """The parameter of that name learns at this multiple of the learning rate."""
+        return {"encoder": freezing.encoder_rate, "head": self.head_rate}.get(parameter.partition(".")[0], 1)
 
     @abstractmethod
-    def loss(self, logits: Tensor, *targets: Tensor) -> Tensor:
-        """For a batch, in fp32."""
+    def batch(self, images: Sequence[int], probe: Probe) -> Tensors:
+        """Augmented with torch's global generator. Each tensor has a row per image."""
+
+    @abstractmethod
+    def loss(self, model: Trainable, *batch: Tensor) -> Tensor:
+        """The mean over some or all rows of a batch, in fp32. Called under mixed precision."""
+
+
+def stacked(examples: Iterable[Tensors]) -> Tensors:
+    return tuple(torch.stack(parts) for parts in zip(*examples, strict=True))

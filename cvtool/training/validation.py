@@ -11,8 +11,7 @@ from cvtool.formats.datasets.dataset import log
 from cvtool.media.frame import Frame
 from cvtool.metrics.scoring import Scores, score
 from cvtool.model_spec import ModelSpec
-from cvtool.models.stages import StagedNetwork
-from cvtool.models.trainable import Trainable
+from cvtool.models.stages import StagedNetwork, Trainable
 from cvtool.predict.request import Request
 from cvtool.records import Record
 from cvtool.training.data import frame_of
