@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= detect instances mvextract datasets finetune
+BENCHMARKS ?= detect instances mvextract datasets finetune colorrl
 
 .PHONY: install demo test lint bench pictures
 

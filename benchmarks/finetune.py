@@ -26,16 +26,17 @@ def last_line(path: Path) -> dict:
 
 
 def train(
-    name: str, task: str, folder: str, seconds: float, score: str, target: float, *options: str
-) -> None:
+    name: str, task: str, folder: str | Path, seconds: float, score: str, target: float, *options: str
+) -> float:
     """Scores the run through the predicting command and `cvtool eval`."""
-    run, val = RUNS / name, data(folder) / "val"
+    folder = folder if isinstance(folder, Path) else data(folder)
+    run, val = RUNS / name, folder / "val"
     with scratch() as out:
         training = [
             *CVTOOL,
             "finetune",
             task,
-            data(folder),
+            folder,
             "-o",
             run,
             "--overwrite",
@@ -47,12 +48,13 @@ def train(
         measure(
             [*CVTOOL, task, "-m", run, val / "images" if (val / "images").exists() else val], out / "records"
         )
-        measure([*CVTOOL, "eval", out / "records", data(folder), "--subset", "val"], out / "scores")
+        measure([*CVTOOL, "eval", out / "records", folder, "--subset", "val"], out / "scores")
         reported, scored = last_line(out / "log")[score], last_line(out / "scores")[score]
     print(f"{name}: {cost}; last epoch {last_line(run / 'history.jsonl')}")
     at_least(score, scored, target)
     at_most("difference from the score that training reported", abs(scored - reported), 0.01)
     at_most("seconds", cost.seconds, seconds)
+    return scored
 
 
 def classify() -> None:

@@ -15,7 +15,7 @@ SPEC_FILE, WEIGHTS_FILE = "model.json", "model.safetensors"
 class ModelSpec(Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
     task: Literal["classify", "segment", "instances"]
-    architecture: Literal["timm", "classifier", "unet", "deeplabv3plus", "boundary"]
+    architecture: Literal["timm", "classifier", "unet", "deeplabv3plus", "boundary", "colorrl"]
     """The first is a published classifier with its own head."""
     options: dict[str, Any] = {}
     """The architecture's own sizes."""

@@ -59,6 +59,17 @@ def _check_freeze(context: click.Context, option: click.Parameter, freeze: str |
         metavar="RATE",
         help="Peak learning rate of the new layers.",
     ),
+    click.option(
+        "--rule",
+        type=click.Choice(["exact", "actor-critic"]),
+        help="How colorrl learns from its rewards.  [default: exact]",
+    ),
+    click.option(
+        "--steps",
+        type=click.IntRange(2, 8),
+        metavar="T",
+        help="colorrl's colouring steps, of which the first finds the foreground.  [default: 5]",
+    ),
     shared.size,
     click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="[default: 0]"),
     click.option("--resume", is_flag=True, help="Continue the run in RUN, if there is one."),
@@ -79,7 +90,7 @@ def finetune(
     TASK       DATA                      -m (the first is the default), or an earlier RUN
     classify   a folder per class        efficientnet_b0, or any timm model
     segment    class masks or outlines   unet, deeplabv3plus
-    instances  id masks or outlines      boundary
+    instances  id masks or outlines      boundary, colorrl
 
     \b
     Examples:

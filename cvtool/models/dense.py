@@ -12,6 +12,7 @@ from cvtool.models.stages import Stage, Trainable
 
 class DenseNetwork(Stage, Trainable):
     head: nn.Conv2d
+    free_axes = {0: (1, 2)}
 
     def __init__(
         self, normalize: Normalize, encoder: FeatureMaps, decoder: Any, outputs: int, stride: int
@@ -26,15 +27,21 @@ class DenseNetwork(Stage, Trainable):
         self._block = max(1, decoder.stride // stride)
         self.head = nn.Conv2d(decoder.width, outputs * self._block**2, 1)
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor]:
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         """(B, H, W, 3) uint8 RGB to (B, outputs, H / stride, W / stride) logits."""
-        logits = self.head(self.decoder(self.encoder(self.normalize(pixels))))
+        return (self.logits(self.features(pixels), pixels),)
+
+    def features(self, pixels: Tensor) -> Tensor:
+        return self.decoder(self.encoder(self.normalize(pixels)))
+
+    def logits(self, features: Tensor, pixels: Tensor) -> Tensor:
+        logits = self.head(features)
         if self._block > 1:
             logits = functional.pixel_shuffle(logits, self._block)
         size = (pixels.shape[1] // self.stride, pixels.shape[2] // self.stride)
         if logits.shape[2:] != size:  # encoders that do not pad, or whose stride is no power of two
             logits = functional.interpolate(logits, size, mode="bilinear")
-        return (logits,)
+        return logits
 
     def stages(self) -> list[Stage]:
         return [self]

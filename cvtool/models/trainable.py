@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from cvtool.models.classifier import Classifier
+from cvtool.models.colorrl.network import ColouringNetwork, shallow_encoder
 from cvtool.models.deeplab import DeepLabDecoder
 from cvtool.models.dense import DenseNetwork
 from cvtool.models.encoders import FeatureMaps, timm_model
@@ -45,14 +46,20 @@ class Blueprint:
         if self.architecture == "classifier":
             network = timm_model(*origin, num_classes=0)
             return Classifier(normalize, network, nn.Linear(_width_of(network, self.side), self.outputs))
-        decoder, stride, dilated = _DENSE[self.architecture]
-        encoder = FeatureMaps(*origin, dilated)
-        stride = math.gcd(stride, self.side)
-        network = DenseNetwork(
-            normalize, encoder, decoder(encoder.channels, encoder.strides), self.outputs, stride
-        )
-        network.free_axes = {} if "img_size" in self.encoder_options else {0: (1, 2)}
-        return network
+        if self.architecture == "colorrl":
+            encoder = shallow_encoder(*origin)
+            parts = (normalize, encoder, UNetDecoder(encoder.channels, encoder.strides), self.outputs)
+            dense: DenseNetwork = ColouringNetwork(*parts, self.options["steps"], self.options["diameter"])
+        else:
+            decoder, stride, dilated = _DENSE[self.architecture]
+            encoder = FeatureMaps(*origin, dilated)
+            stride = math.gcd(stride, self.side)
+            dense = DenseNetwork(
+                normalize, encoder, decoder(encoder.channels, encoder.strides), self.outputs, stride
+            )
+        if "img_size" in self.encoder_options:
+            dense.free_axes = {}
+        return dense
 
     @property
     def side(self) -> int:

@@ -20,6 +20,7 @@ _TRAINED = {
     "unet": "cvtool.predict.semantic:SemanticSegmenter",
     "deeplabv3plus": "cvtool.predict.semantic:SemanticSegmenter",
     "boundary": "cvtool.predict.boundary:BoundaryInstances",
+    "colorrl": "cvtool.predict.colorrl:ColouredInstances",
 }
 
 

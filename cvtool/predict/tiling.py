@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,8 +46,8 @@ class Band:
         above, below, down = _between(top, bottom, self.size[1], coarse.shape[1])
         before, after, across = _between(left, right, self.size[0], coarse.shape[2])
         best = _highest(coarse)
-        padded = np.pad(best, (0, 1), "edge")
-        is_edge = (best != padded[1:, :-1]) | (best != padded[:-1, 1:]) | (best != padded[1:, 1:])
+        framed = np.pad(best, (0, 1), "edge")
+        is_edge = (best != framed[1:, :-1]) | (best != framed[:-1, 1:]) | (best != framed[1:, 1:])
         winners = best.take(above, 0).take(before, 1)
         rows, columns = divmod(np.flatnonzero(is_edge.take(above, 0).take(before, 1)), self.size[0])
         flat, mixed = coarse.reshape(outputs, -1), np.zeros((outputs, len(rows)), np.float32)
@@ -74,12 +75,27 @@ def _highest(planes: Floats) -> Winners:
     return highest
 
 
+def nearest_resized(plane: NDArray[Any], size: Size) -> NDArray[Any]:
+    """For maps of numbers that must not blend."""
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int)
+        for new, old in zip(size[::-1], plane.shape[:2], strict=True)
+    )
+    resized: NDArray[Any] = plane.take(rows, 0).take(columns, 1)
+    return resized
+
+
+def seen_size(frame: Frame, short_side: int | None) -> Size:
+    seen = with_short_side(frame.size, short_side) if short_side else frame.size
+    check_size(*seen)
+    return seen
+
+
 def bands_of(
     frame: Frame, network: Network, short_side: int | None, fixed_side: int | None
 ) -> Iterator[Band]:
     """From the top down, so that a large picture's logits are never all in memory."""
-    seen = with_short_side(frame.size, short_side) if short_side else frame.size
-    check_size(*seen)
+    seen = seen_size(frame, short_side)
     width, height = frame.size
     done = first = 0
     previous = None
@@ -98,15 +114,12 @@ def run_tiled(
     network: Network, pixels: Pixels, fixed_side: int | None = None
 ) -> Iterator[tuple[Floats, int, bool]]:
     """Strips of logits, each with its stride and whether it is the last. Tiles fade into each other."""
-    (tops, height), (lefts, width) = (_tiles_along(length, fixed_side) for length in pixels.shape[:2])
+    (tops, height), (lefts, width) = (tiles_along(length, fixed_side) for length in pixels.shape[:2])
     unfinished = None
     for row, top in enumerate(tops):
         strip = None
         for column, left in enumerate(lefts):
-            tile = pixels[top : top + height, left : left + width]
-            (logits,) = network(
-                np.pad(tile, ((0, height - len(tile)), (0, width - tile.shape[1]), (0, 0)), "edge")
-            )
+            (logits,) = network(padded(pixels[top : top + height, left : left + width], height, width))
             stride = width // logits.shape[2]
             if len(tops) == len(lefts) == 1:
                 yield logits, stride, True
@@ -126,7 +139,11 @@ def run_tiled(
         yield strip[:, :finished], stride, is_last
 
 
-def _tiles_along(length: int, fixed_side: int | None) -> tuple[list[int], int]:
+def padded(tile: Pixels, height: int, width: int) -> Pixels:
+    return np.pad(tile, ((0, height - len(tile)), (0, width - tile.shape[1]), (0, 0)), "edge")
+
+
+def tiles_along(length: int, fixed_side: int | None) -> tuple[list[int], int]:
     """Where the tiles start, and their side: as few as cover `length`, and no larger than need be."""
     longest = fixed_side or _TILE
     overlap = min(_OVERLAP, longest // 3)

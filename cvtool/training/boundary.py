@@ -1,49 +1,19 @@
 """Training the boundary method: each pixel's class, and whether it lies where one object meets another."""
 
-import numpy as np
 import torch
-from msgspec import structs
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from cvtool.errors import CvtoolError
-from cvtool.masks import area_of, paint_ids
-from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import Trainable
 from cvtool.predict.boundary import BoundaryInstances
-from cvtool.records import Object, Record, Segment
-from cvtool.training.data import Data
-from cvtool.training.dense import VOID, DenseTask, dice_loss, masked, require_masks, working_size
+from cvtool.training.dense import VOID, dice_loss
+from cvtool.training.instances import InstanceTask
 
 _BOUNDARY_REACH = 2
 
 
-class Boundary(DenseTask):
-    headline = "pq"
+class Boundary(InstanceTask):
     predictor = BoundaryInstances
-
-    @staticmethod
-    def design(start: ModelSpec, data: Data, size: int | None) -> ModelSpec:
-        require_masks(data)
-        if any(segment.thing is None for record in data.train for segment in record.segments or ()):
-            raise CvtoolError(
-                "these are masks of classes; instances needs one mask per object (or use `finetune segment`)"
-            )
-        size = size or working_size(data)
-        masks = [mask for record in data.train for found, mask in masked(record) if _is_object(found)]
-        areas = [area_of(mask) * (size / min(mask.size) if size else 1) ** 2 for mask in masks]
-        least_area = int(np.percentile(areas or [0], 2) / 2)
-        return structs.replace(start, background=True, size=size, least_area=least_area)
-
-    def paint(self, record: Record) -> list[NDArray[np.integer]]:
-        assert record.width and record.height
-        found = [(each, mask) for each, mask in masked(record) if _is_object(each) or each.crowd]
-        ids = np.zeros((record.height, record.width), np.int32)
-        paint_ids([mask for _, mask in found], range(1, len(found) + 1), ids)
-        # Nobody knows where the objects in a crowd meet, so it teaches nothing.
-        outputs = [0, *(VOID if each.crowd else self.spec.outputs.index(each.label) for each, _ in found)]
-        return [np.array(outputs, np.int16)[ids], ids]
 
     def loss(self, model: Trainable, *batch: Tensor) -> Tensor:
         pixels, classes, ids = batch
@@ -75,7 +45,3 @@ def _nearby_maximum(values: Tensor) -> Tensor:
                 torch.cat([pairs, pairs.narrow(axis, -1, 1)], axis)
             )
     return values
-
-
-def _is_object(found: Object | Segment) -> bool:
-    return not (found.crowd or (isinstance(found, Segment) and not found.thing))

@@ -17,6 +17,7 @@ from cvtool.media.frame import with_short_side
 from cvtool.model_spec import ModelSpec
 from cvtool.models.dense import DenseNetwork
 from cvtool.models.stages import Trainable
+from cvtool.predict.tiling import nearest_resized
 from cvtool.records import Mask, Object, Record, Segment
 from cvtool.training.data import Data, Tensors, frame_of
 from cvtool.training.decoded import Decoded
@@ -25,7 +26,6 @@ from cvtool.training.task import Probe, Task, stacked
 from cvtool.wording import examples
 
 VOID = -1
-_LARGEST_CROP = 224
 _RARE_LOGIT = -3.0
 _ZOOM = 1.45
 _PROBED_CROPS, _PROBED_CELLS = 32, 4000
@@ -37,6 +37,7 @@ class DenseTask(Task):
     # The head reads a few normalised features, so only large weights of its own can make it confident.
     head_rate = 3
     examples_wanted = 10_000
+    largest_crop = 224
 
     def __init__(self, spec: ModelSpec, data: Data, threads: int) -> None:
         self.spec = spec
@@ -46,7 +47,7 @@ class DenseTask(Task):
         self.validation_pixels = float(areas[len(data.train) :].sum())
         # Smaller than the usual image, to leave room for moving and zooming out.
         self.side = spec.fixed_side or int(
-            np.clip(0.8 * np.median(sizes.min(1)) // 32 * 32, 64, _LARGEST_CROP)
+            np.clip(0.8 * np.median(sizes.min(1)) // 32 * 32, 64, self.largest_crop)
         )
         self.example_pixels = self.side**2
 
@@ -83,12 +84,15 @@ class DenseTask(Task):
         return crops[0].permute(1, 2, 0), *(crop[0] for crop in crops[1:])
 
     def class_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
-        """Cross-entropy that favours rare classes, plus Dice, to which all classes present matter alike."""
+        """Cross-entropy that favours rare classes, plus Dice, to which all classes present matter alike.
+
+        `logits` may leave out the background, and `classes` then count without it.
+        """
         known = classes != VOID
         outputs = torch.arange(logits.shape[1], device=logits.device)
         truth = classes[known][:, None] == outputs
         log_chances = logits.permute(0, 2, 3, 1)[known].log_softmax(1)
-        weights = self._rarity.to(logits.device).sqrt()
+        weights = self._rarity[-len(outputs) :].to(logits.device).sqrt()
         counts = truth.sum(0)
         entropy = -((log_chances * truth).sum(0) * weights).sum() / (counts * weights).sum().clamp(min=1)
         present = counts > 0
@@ -98,11 +102,7 @@ class DenseTask(Task):
         """Classifies cells of the encoder's last map, holding out a third of the crops."""
         assert isinstance(model, DenseNetwork)
         device = model.head.weight.device
-        # New outputs start at their frequency, which spares the first steps from learning it.
-        priors = torch.full((len(self.spec.outputs), 1), _RARE_LOGIT)
-        priors[: len(self._rarity), 0] = -2 * self._rarity.log()
-        bias = model.head.get_parameter("bias").view(len(priors), -1)
-        bias += (bias == 0) * priors.to(device)
+        self.start_head(model)
         images = torch.tensor(self.epoch)[torch.randint(len(self.epoch), (_PROBED_CROPS,))].sort().values
         pixels, classes = (part.to(device) for part in self.batch(images.tolist(), Probe(0))[:2])
         maps = torch.cat([model.encoder(model.normalize(few))[-1].float() for few in pixels.split(8)])
@@ -118,20 +118,22 @@ class DenseTask(Task):
         features = maps.permute(0, 2, 3, 1).flatten(0, 2)[cells]
         return Probe(skill(*held_out_recalls(features, labels[cells], cells >= 2 * len(labels) // 3)))
 
+    def start_head(self, model: Trainable) -> None:
+        """New outputs start at their frequency, which spares the first steps from learning it."""
+        priors = torch.full((len(self.spec.outputs), 1), _RARE_LOGIT)
+        priors[: len(self._rarity), 0] = -2 * self._rarity.log()
+        bias = model.head.get_parameter("bias").view(len(priors), -1)
+        bias += (bias == 0) * priors.to(bias.device)
+
     def _seen_size(self, record: Record) -> tuple[int, int]:
         assert record.width and record.height
         size = record.width, record.height
         return with_short_side(size, self.spec.size) if self.spec.size else size
 
     def _decode(self, record: Record) -> Tensors:
-        frame = frame_of(record)
-        width, height = self._seen_size(record)
-        pixels = torch.from_numpy(frame.pixels((width, height))).permute(2, 0, 1)
-        rows, columns = (
-            ((np.arange(new) + 0.5) * old / new).astype(int)
-            for new, old in zip((height, width), frame.size[::-1], strict=True)
-        )
-        return pixels, *(torch.from_numpy(target[np.ix_(rows, columns)]) for target in self.paint(record))
+        frame, size = frame_of(record), self._seen_size(record)
+        pixels = torch.from_numpy(frame.pixels(size)).permute(2, 0, 1)
+        return pixels, *(torch.from_numpy(nearest_resized(target, size)) for target in self.paint(record))
 
     def _survey(self, records: Sequence[Record]) -> NDArray[np.float64]:
         """Each image's share of each class. Also settles which flips leave the labels true."""

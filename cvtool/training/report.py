@@ -2,6 +2,7 @@
 
 from cvtool.formats import html
 from cvtool.formats.pictures.drawing import draw_record
+from cvtool.training.colouring_report import colouring_sections
 from cvtool.training.run_folder import State
 from cvtool.training.validation import Validation
 
@@ -46,4 +47,5 @@ def report_page(title: str, state: State, headline: str, validation: Validation)
             ),
         ),
         html.section("Validation images, picked at random", *samples),
+        *colouring_sections(validation.predictor, truths),
     )

@@ -25,6 +25,8 @@ class Settings(Struct, kw_only=True, frozen=True):
     batch_size: int | None = None
     lr: float | None = None
     seed: int | None = None
+    rule: str | None = None
+    steps: int | None = None
 
     def continuing(self, earlier: Self) -> Self:
         """The settings for resuming a run that had `earlier`. Only its length may change."""

@@ -13,6 +13,7 @@ from cvtool.models.weights import load_strictly, read_weights
 from cvtool.predict.catalogue import DEFAULT_CLASSIFIER
 from cvtool.predict.checkpoint import Checkpoint, find_checkpoint
 from cvtool.records import ClassTable
+from cvtool.training.colorrl import with_colouring_options
 from cvtool.training.settings import Settings
 from cvtool.training.tasks import ARCHITECTURES
 
@@ -47,10 +48,8 @@ class Start:
                 raise wrong
             if checkpoint.spec.architecture != "timm":
                 architecture = checkpoint.spec.architecture
-        return cls(
-            checkpoint,
-            structs.replace(checkpoint.spec, task=task, architecture=architecture, classes=dict(classes)),
-        )
+        spec = structs.replace(checkpoint.spec, task=task, architecture=architecture, classes=dict(classes))
+        return cls(checkpoint, with_colouring_options(spec, settings))
 
     def model(self, spec: ModelSpec) -> Trainable:
         """With a new head, which keeps the rows of the classes whose names the old one knew."""

@@ -8,7 +8,7 @@ from cvtool.training.task import Task
 ARCHITECTURES = {
     "classify": {"classifier": "classify:Classify"},
     "segment": {"unet": "segment:Segment", "deeplabv3plus": "segment:Segment"},
-    "instances": {"boundary": "boundary:Boundary"},
+    "instances": {"boundary": "boundary:Boundary", "colorrl": "colorrl:ColorRL"},
 }
 
 

@@ -13,6 +13,7 @@ from cvtool.metrics.scoring import Scores, score
 from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import StagedNetwork, Trainable
 from cvtool.predict.request import Request
+from cvtool.predict.trained import TrainedPredictor
 from cvtool.records import Record
 from cvtool.training.data import frame_of
 from cvtool.training.task import Task
@@ -35,6 +36,10 @@ class Validation:
         self._predictor.network = TorchNetwork(
             StagedNetwork(model.stages(), ()), replace(hardware, batch_size=1)
         )
+
+    @property
+    def predictor(self) -> TrainedPredictor:
+        return self._predictor
 
     def predictions(self, truths: Iterable[Record]) -> Iterator[tuple[Record, Frame]]:
         self._model.eval()

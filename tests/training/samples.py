@@ -76,3 +76,14 @@ def id_masks(folder):
             save(picture, f"{folder}/{part}/images/{number}.png")
             save(Image.fromarray(ids), f"{folder}/{part}/instances/{number}.png")
     return folder
+
+
+def outlines(folder):
+    """YOLO polygons of two classes, and two images with none."""
+    rng = np.random.default_rng(0)
+    for number in range(6):
+        save(shapes(rng)[0], f"{folder}/images/{number}.png")
+    Path(folder, "labels").mkdir()
+    for number in range(4):
+        Path(folder, f"labels/{number}.txt").write_text("0 .1 .1 .5 .1 .5 .6\n1 .6 .6 .9 .6 .9 .9 .6 .9\n")
+    Path(folder, "classes.txt").write_text("wedge\nblock\n")

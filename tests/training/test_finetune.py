@@ -87,13 +87,7 @@ def test_instances_learns_to_part_touching_objects_in_pictures_of_any_size():
 
 @pytest.mark.parametrize("task", ["segment", "instances"])
 def test_outlines_of_several_classes_train_with_empty_images_among_them(task):
-    rng = np.random.default_rng(0)
-    for number in range(6):
-        samples.save(samples.shapes(rng)[0], f"data/images/{number}.png")
-    Path("data/labels").mkdir()
-    for number in range(4):
-        Path(f"data/labels/{number}.txt").write_text("0 .1 .1 .5 .1 .5 .6\n1 .6 .6 .9 .6 .9 .9 .6 .9\n")
-    Path("data/classes.txt").write_text("wedge\nblock\n")
+    samples.outlines("data")
     run = cvtool("finetune", task, "data", "-o", "run", "--epochs", 1, "--batch-size", 1)
     assert np.isfinite(run.records[0]["loss"])
     assert list(json.loads(Path("run/model.json").read_text())["classes"].values()) == ["wedge", "block"]

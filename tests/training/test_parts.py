@@ -16,7 +16,7 @@ from cvtool.backends.hardware import Hardware
 from cvtool.errors import CvtoolError
 from cvtool.media.image import ImageFrame
 from cvtool.models.trainable import Blueprint
-from cvtool.predict.boundary import separate
+from cvtool.predict.pieces import separate
 from cvtool.predict.tiling import Band, bands_of, run_tiled
 from cvtool.records import Record
 from cvtool.training import learner

@@ -1,0 +1,98 @@
+"""Training ColorRL. Every length in it follows from the usual object's diameter."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from msgspec import structs
+from torch import Tensor
+
+from cvtool.errors import UsageError
+from cvtool.model_spec import ModelSpec
+from cvtool.models.colorrl.network import ColouringNetwork
+from cvtool.models.colorrl.rewards import Truth
+from cvtool.models.colorrl.rules import RULES
+from cvtool.models.stages import Trainable
+from cvtool.predict.colorrl import ColouredInstances
+from cvtool.training.data import Data, Tensors
+from cvtool.training.dense import VOID, masked
+from cvtool.training.freezing import Freezing
+from cvtool.training.instances import InstanceTask, object_areas
+from cvtool.training.rings import truth_of
+from cvtool.training.settings import Settings
+from cvtool.training.task import Probe
+
+_DEFAULTS = {"rule": "exact", "steps": 5}
+# In diameters.
+_RADII, _CROP = (0.5, 1.0), 6
+# In pixels. An object's pixels must see each other to agree, so pictures of larger ones are scaled down.
+_SMALLEST_DIAMETER, _SCALED_DIAMETER, _LARGEST_DIAMETER = 6, 32, 48
+# Crops are small, so a short epoch would be mostly validation, and a hundred of them too little to learn.
+_FEWEST_CROPS = 400
+
+
+def with_colouring_options(start: ModelSpec, settings: Settings) -> ModelSpec:
+    """With --rule and --steps: as given, or else as in the run that this one starts from."""
+    given = {name: value for name in _DEFAULTS if (value := getattr(settings, name))}
+    if start.architecture != "colorrl":
+        if given:
+            raise UsageError(f"--{min(given)} applies only to `finetune instances -m colorrl`")
+        return start
+    options = _DEFAULTS | start.options | given
+    if start.options and options["steps"] != start.options["steps"]:
+        raise UsageError(f"{settings.model} takes only --steps {start.options['steps']}")
+    return structs.replace(start, options=options)
+
+
+class ColorRL(InstanceTask):
+    predictor = ColouredInstances
+    examples_wanted = 24_000
+
+    def __init__(self, spec: ModelSpec, data: Data, threads: int) -> None:
+        diameter = spec.options["diameter"]
+        self._radii = [share * diameter for share in _RADII]
+        self.largest_crop = int(np.clip(round(_CROP * diameter / 32) * 32, 96, self.largest_crop))
+        super().__init__(spec, data, threads)
+        self.epoch *= math.ceil(_FEWEST_CROPS / len(self.epoch))
+
+    @staticmethod
+    def design(start: ModelSpec, data: Data, size: int | None) -> ModelSpec:
+        spec = InstanceTask.design(start, data, size)
+        if not size and (diameter := _usual_diameter(data, spec.size)) > _LARGEST_DIAMETER:
+            sides = [min(mask.size) for record in data.train for _, mask in masked(record)]
+            scaled = (spec.size or np.median(sides)) * _SCALED_DIAMETER / diameter
+            spec = InstanceTask.design(start, data, math.ceil(scaled / 32) * 32)
+        return structs.replace(spec, options=start.options | {"diameter": _usual_diameter(data, spec.size)})
+
+    def probe(self, model: Trainable) -> Probe:
+        """Whatever the pictures show, colouring is unlike all that the encoder has learnt."""
+        self.start_head(model)
+        return Probe(similarity=0)
+
+    def freezing(self, asked: str, model: Trainable, images: int, probe: Probe) -> Freezing:
+        plan = super().freezing(asked, model, images, probe)
+        reason = (
+            f"freeze {asked}: {plan.stages} encoder stages are frozen. Objects are about "
+            f"{self.spec.options['diameter']:.0f} pixels across, so their rings reach "
+            f"{' and '.join(f'{radius:.0f}' for radius in self._radii)} pixels"
+        )
+        return structs.replace(plan, reason=reason)
+
+    def batch(self, images: Sequence[int], probe: Probe) -> Tensors:
+        pixels, classes, ids = super().batch(images, probe)
+        return pixels, classes, *truth_of(torch.where(classes == VOID, VOID, ids), self._radii)
+
+    def loss(self, model: Trainable, *batch: Tensor) -> Tensor:
+        assert isinstance(model, ColouringNetwork)
+        pixels, classes, *truth = batch
+        loss, class_logits = RULES[self.spec.options["rule"]](model, pixels, Truth(*truth))
+        if len(self.spec.classes) > 1:
+            loss = loss + self.class_loss(class_logits, torch.where(classes > 0, classes - 1, VOID))
+        return loss
+
+
+def _usual_diameter(data: Data, size: int | None) -> float:
+    """Of a disc with the median area."""
+    area = np.median(object_areas(data, size) or [0])
+    return round(max(_SMALLEST_DIAMETER, 2 * math.sqrt(area / math.pi)), 1)
