@@ -74,13 +74,17 @@ def discs_boundary() -> None:
 
 def nuclei() -> None:
     folder = data("nuclei")
-    pq = train("nuclei", "instances", folder, 900, "pq", 0.64, *COLORRL)
+    pq = train("nuclei", "instances", folder, 600, "pq", 0.64, *COLORRL)
     components = components_pq(folder, "instances", "-m", RUNS / "nuclei", folder / "val" / "images")
     at_least(f"PQ above the components of its own foreground ({components:.3f})", pq - components, 0.03)
 
 
 def tissue() -> None:
     train("tissue", "instances", tissue_set(), 60, "pq", 0, *COLORRL)
+
+
+def tissue_actor_critic() -> None:
+    train("tissue-actor-critic", "instances", tissue_set(), 60, "pq", 0, *COLORRL, "--rule", "actor-critic")
 
 
 def tissue_boundary() -> None:
@@ -101,4 +105,13 @@ def throughput() -> None:
 
 if __name__ == "__main__":
     measure([*CVTOOL, "models", "pull", "resnet18.a1_in1k"])
-    run_parts(discs, discs_actor_critic, discs_boundary, nuclei, tissue, tissue_boundary, throughput)
+    run_parts(
+        discs,
+        discs_actor_critic,
+        discs_boundary,
+        nuclei,
+        tissue,
+        tissue_actor_critic,
+        tissue_boundary,
+        throughput,
+    )

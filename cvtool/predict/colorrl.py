@@ -1,14 +1,16 @@
 """Touching objects by ColorRL: the connected pieces of each colour."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage, special
 
-from cvtool.media.frame import Frame, Pixels, Size
+from cvtool.media.frame import Frame, Pixels, Size, with_short_side
 from cvtool.predict.pieces import Flags, Ids, Numbered, NumberedInstances, grown, joined
 from cvtool.predict.stitching import stitched
-from cvtool.predict.tiling import Floats, nearest_resized, padded, seen_size, tiles_along
+from cvtool.predict.tiling import Floats, nearest_resized, padded, tiles_along
 
 Colours = NDArray[np.uint8]
 
@@ -17,8 +19,12 @@ _LEAST_CONTRAST = 0.7
 
 
 class ColouredInstances(NumberedInstances):
+    def seen_size(self, frame: Frame) -> Size:
+        size = super().seen_size(frame)
+        return size if self.request.size else scaled(size, self.spec.options["scale"])
+
     def _numbered(self, frame: Frame) -> Numbered:
-        seen = seen_size(frame, self.size)
+        seen = self.seen_size(frame)
         numbered = stitched(frame.pixels(seen), self._number_tile, self.spec.fixed_side)
         return numbered if seen == frame.size else _resized(numbered, frame.size)
 
@@ -43,6 +49,10 @@ class ColouredInstances(NumberedInstances):
         return [
             planes[:, : len(tile), : tile.shape[1]] for planes in self.network(padded(tile, height, width))
         ]
+
+
+def scaled(size: Size, scale: float) -> Size:
+    return with_short_side(size, math.ceil(min(size) * scale))
 
 
 def colours_of(logits: Floats) -> Colours:

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from scipy import ndimage, sparse
 
 from cvtool.masks import Patch
-from cvtool.media.frame import Frame
+from cvtool.media.frame import Frame, Size
+from cvtool.predict.tiling import seen_size
 from cvtool.predict.trained import TrainedPredictor
 from cvtool.records import Object, Record
 
@@ -31,8 +32,11 @@ class NumberedInstances(TrainedPredictor):
     def _numbered(self, frame: Frame) -> Numbered:
         """At the frame's own size."""
 
+    def seen_size(self, frame: Frame) -> Size:
+        return seen_size(frame, self.size)
+
     def _least_area(self, frame: Frame) -> float:
-        return self.spec.least_area * (min(frame.size) / self.size if self.size else 1) ** 2
+        return self.spec.least_area * (min(frame.size) / min(self.seen_size(frame))) ** 2
 
     def _fill(self, record: Record, frame: Frame) -> None:
         ids, winners, certainty = self._numbered(frame)

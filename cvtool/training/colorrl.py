@@ -9,14 +9,16 @@ from msgspec import structs
 from torch import Tensor
 
 from cvtool.errors import UsageError
+from cvtool.media.frame import Size
 from cvtool.model_spec import ModelSpec
 from cvtool.models.colorrl.network import ColouringNetwork
 from cvtool.models.colorrl.rewards import Truth
 from cvtool.models.colorrl.rules import RULES
 from cvtool.models.stages import Trainable
-from cvtool.predict.colorrl import ColouredInstances
+from cvtool.predict.colorrl import ColouredInstances, scaled
+from cvtool.records import Record
 from cvtool.training.data import Data, Tensors
-from cvtool.training.dense import VOID, masked
+from cvtool.training.dense import VOID
 from cvtool.training.freezing import Freezing
 from cvtool.training.instances import InstanceTask, object_areas
 from cvtool.training.rings import truth_of
@@ -59,11 +61,13 @@ class ColorRL(InstanceTask):
     @staticmethod
     def design(start: ModelSpec, data: Data, size: int | None) -> ModelSpec:
         spec = InstanceTask.design(start, data, size)
-        if not size and (diameter := _usual_diameter(data, spec.size)) > _LARGEST_DIAMETER:
-            sides = [min(mask.size) for record in data.train for _, mask in masked(record)]
-            scaled = (spec.size or np.median(sides)) * _SCALED_DIAMETER / diameter
-            spec = InstanceTask.design(start, data, math.ceil(scaled / 32) * 32)
-        return structs.replace(spec, options=start.options | {"diameter": _usual_diameter(data, spec.size)})
+        diameter = 2 * math.sqrt(np.median(object_areas(data, spec.size) or [0]) / math.pi)
+        # A factor and not a short side, so that a whole slide is seen as its training crops were.
+        scale = 1 if size or diameter <= _LARGEST_DIAMETER else round(_SCALED_DIAMETER / diameter, 4)
+        lengths = {"scale": scale, "diameter": round(max(_SMALLEST_DIAMETER, diameter * scale), 1)}
+        return structs.replace(
+            spec, options=start.options | lengths, least_area=int(spec.least_area * scale**2)
+        )
 
     def probe(self, model: Trainable) -> Probe:
         """Whatever the pictures show, colouring is unlike all that the encoder has learnt."""
@@ -73,7 +77,7 @@ class ColorRL(InstanceTask):
     def freezing(self, asked: str, model: Trainable, images: int, probe: Probe) -> Freezing:
         plan = super().freezing(asked, model, images, probe)
         reason = (
-            f"freeze {asked}: {plan.stages} encoder stages are frozen. Objects are about "
+            f"freeze {asked}: {plan.stages} encoder stages are frozen. The network sees objects about "
             f"{self.spec.options['diameter']:.0f} pixels across, so their rings reach "
             f"{' and '.join(f'{radius:.0f}' for radius in self._radii)} pixels"
         )
@@ -91,8 +95,5 @@ class ColorRL(InstanceTask):
             loss = loss + self.class_loss(class_logits, torch.where(classes > 0, classes - 1, VOID))
         return loss
 
-
-def _usual_diameter(data: Data, size: int | None) -> float:
-    """Of a disc with the median area."""
-    area = np.median(object_areas(data, size) or [0])
-    return round(max(_SMALLEST_DIAMETER, 2 * math.sqrt(area / math.pi)), 1)
+    def _seen_size(self, record: Record) -> Size:
+        return scaled(super()._seen_size(record), self.spec.options["scale"])

@@ -10,7 +10,7 @@ from cvtool.formats import html
 from cvtool.formats.palette import numbered_colour
 from cvtool.media.frame import Pixels
 from cvtool.predict.colorrl import ColouredInstances
-from cvtool.predict.tiling import nearest_resized, seen_size
+from cvtool.predict.tiling import nearest_resized
 from cvtool.predict.trained import TrainedPredictor
 from cvtool.records import Record
 from cvtool.training.data import frame_of
@@ -34,7 +34,7 @@ def colouring_sections(predictor: TrainedPredictor, truths: Sequence[Record]) ->
 
 def _row(predictor: ColouredInstances, truth: Record) -> str:
     frame = frame_of(truth)
-    pixels = frame.pixels(seen_size(frame, predictor.size))
+    pixels = frame.pixels(predictor.seen_size(frame))
     side = min(_SIDE, predictor.spec.fixed_side or _SIDE)
     top, left = (max(0, length - side) // 2 for length in pixels.shape[:2])
     middle = pixels[top : top + side, left : left + side]

@@ -38,7 +38,9 @@ def train(output, listener=None, resume=False, **chosen):
 def designed(**chosen):
     settings = Settings(task="instances", model="colorrl", **chosen)
     data = read_data("data", settings)
-    return colorrl.ColorRL.design(Start.of(settings, data.classes).spec, data, settings.size)
+    return colorrl.ColorRL(
+        colorrl.ColorRL.design(Start.of(settings, data.classes).spec, data, settings.size), data, 1
+    )
 
 
 def test_it_learns_to_part_discs_with_no_visible_border_in_pictures_of_any_size():
@@ -87,12 +89,13 @@ def test_its_options_are_refused_for_other_models(chosen):
         train("run", model="boundary", **chosen)
 
 
-@pytest.mark.parametrize(("side", "size", "scale"), [(16, None, 1), (96, None, 1 / 3), (96, 192, 1 / 2)])
+@pytest.mark.parametrize(("side", "size", "scale"), [(16, None, 1), (96, None, 0.2954), (96, 192, 1 / 2)])
 def test_lengths_follow_the_objects_and_large_ones_are_scaled_down(side, size, scale):
     ids = (1 + np.arange(16, dtype=np.uint8)).reshape(4, 4).repeat(side, 0).repeat(side, 1)
     clusters.write_set("data", lambda _: (Image.fromarray(ids), ids), 1, 1)
-    spec = designed(size=size)
-    assert (spec.size or 4 * side) == 4 * side * scale
+    task = designed(size=size)
+    spec = task.spec
+    assert task.validation_pixels == pytest.approx((4 * side * scale) ** 2, rel=0.02)
     assert spec.options["diameter"] == pytest.approx(1.128 * side * scale, abs=0.1)
     assert spec.least_area == pytest.approx((side * scale) ** 2 / 2, abs=1)
 
@@ -104,10 +107,17 @@ def test_a_scaled_picture_gets_masks_of_its_own_size_and_a_class_for_each():
     picture = np.dstack([truths["left"], truths["right"], 0 * x]).astype(np.uint8) * 255
 
     def network(tile):
+        assert tile.shape == (80, 128, 3)
         left, right = tile.transpose(2, 0, 1)[:2].astype(np.float32)
         return np.array([left + right - 128, left - right]), np.array([left, right])
 
-    fields = {"encoder": "", "mean": (0, 0, 0), "std": (1, 1, 1), "size": 80, "least_area": 50}
+    fields = {
+        "encoder": "",
+        "mean": (0, 0, 0),
+        "std": (1, 1, 1),
+        "options": {"scale": 1 / 3},
+        "least_area": 50,
+    }
     spec = ModelSpec(task="instances", architecture="colorrl", classes={3: "left", 8: "right"}, **fields)
     predictor, record = ColouredInstances(spec, Request("run")), Record.about("picture")
     predictor.network = network
