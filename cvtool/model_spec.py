@@ -12,10 +12,24 @@ FORMAT_VERSION = 1
 SPEC_FILE, WEIGHTS_FILE = "model.json", "model.safetensors"
 
 
+class Clips(Struct, kw_only=True, omit_defaults=True):
+    """How a video model gets its clips. Their frames and size are among its `options`."""
+
+    stride: int
+    stretched: bool
+    """Whether it sees the whole picture, stretched to a square, rather than its middle."""
+    mask: str | None = None
+    mask_ratio: float | None = None
+    motion_gain: float | None = None
+    """How much its first layer was made to stress the change between frames. None until that is settled."""
+
+
 class ModelSpec(Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
-    task: Literal["classify", "segment", "instances"]
-    architecture: Literal["timm", "classifier", "unet", "deeplabv3plus", "boundary", "colorrl"]
+    task: Literal["classify", "segment", "instances", "action", "embed"]
+    architecture: Literal[
+        "timm", "classifier", "unet", "deeplabv3plus", "boundary", "colorrl", "videomae", "dinov2"
+    ]
     """The first is a published classifier with its own head."""
     options: dict[str, Any] = {}
     """The architecture's own sizes."""
@@ -31,6 +45,7 @@ class ModelSpec(Struct, kw_only=True):
     """A classifier's square input. For the others, the short side to scale to; None keeps the scale."""
     crop_share: float = 1.0
     """How much of the short side a classifier sees."""
+    clips: Clips | None = None
     least_area: int = 0
     """Smaller objects, in pixels as the network sees them, are taken for noise."""
     threshold: float | None = None
@@ -45,6 +60,14 @@ class ModelSpec(Struct, kw_only=True):
             return decode_versioned(path.read_bytes(), cls, folder)
         except (OSError, msgspec.DecodeError) as error:
             raise CvtoolError(f"cannot read {path}: {reason(error)}") from error
+
+    @property
+    def description(self) -> str:
+        if self.clips:
+            return (
+                f"{self.encoder} on {self.options['frames']}×{self.size}² clips at stride {self.clips.stride}"
+            )
+        return f"{self.architecture} on {self.encoder}"
 
     @property
     def fixed_side(self) -> int | None:

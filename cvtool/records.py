@@ -103,6 +103,7 @@ class Record(PathRecord, kw_only=True):
     objects: list[Object] | None = None
     segments: list[Segment] | None = None
     labels: list[Label] | None = None
+    embedding: list[float] | None = None
     error: str | None = None
 
     @property

@@ -1,8 +1,8 @@
 """Turns inputs, or records about them, into the jobs that the pipeline runs."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, suppress
 from itertools import groupby
 
 from cvtool.batch.inputs import Inputs
@@ -10,9 +10,12 @@ from cvtool.batch.pipeline import Job
 from cvtool.errors import InputError
 from cvtool.formats.writer import Result
 from cvtool.media.frame import Frame
+from cvtool.media.image import read_image
+from cvtool.media.kinds import VIDEO_SUFFIXES, is_image
 from cvtool.media.reading import read_frames
-from cvtool.media.sampling import Sampling
+from cvtool.media.sampling import ROUNDING, Sampling
 from cvtool.media.source import STANDARD_STREAM, Source
+from cvtool.media.viewing import Viewing
 from cvtool.records import Record
 
 
@@ -23,10 +26,47 @@ def jobs_from_media(
 
     def blank_results(source: Source) -> Iterator[Result]:
         for frame in sampling.select(read_frames(source, threads, keep_sound)):
-            time = None if frame.time is None else round(frame.time, 6)
-            yield Result(Record.about(source.path, frame=frame.index, time=time), frame)
+            yield _blank_result(source, frame)
 
     return ((source, blank_results(source)) for source in sources)
+
+
+def jobs_from_clips(
+    sources: Iterable[Source], viewing: Viewing, window: float | None, threads: int
+) -> Iterator[Job]:
+    """A blank record for each video, or each window of it; and for each image, if a view is one picture."""
+
+    def blank_results(source: Source) -> Iterator[Result]:
+        file, signature = source.open()
+        if not is_image(signature, source.suffix):
+            from cvtool.media.clips import read_clips
+
+            for clip in read_clips(file, viewing, window, threads):
+                yield Result(
+                    Record.about(source.path, start=_rounded(clip.start), end=_rounded(clip.end)), clip
+                )
+        elif viewing.frames == 1:
+            yield from (_blank_result(source, frame) for frame in read_image(file))
+        else:
+            file.close()
+            raise InputError("is an image, but this model takes videos")
+
+    return ((source, blank_results(source)) for source in sources)
+
+
+def _blank_result(source: Source, frame: Frame) -> Result:
+    return Result(Record.about(source.path, frame=frame.index, time=_rounded(frame.time)), frame)
+
+
+def _rounded(seconds: float | None) -> float | None:
+    return None if seconds is None else round(seconds, 6)
+
+
+def with_every_frame(jobs: Generator[Job], threads: int, keep_sound: bool) -> Generator[Job]:
+    """For drawing: results about clips come once for each of their frames, which are read again."""
+    with closing(jobs):
+        for source, results in jobs:
+            yield source, _with_frames(results, source, threads, keep_sound)
 
 
 def jobs_from_records(
@@ -50,6 +90,13 @@ def _with_frames(
             continue
         if source.path == STANDARD_STREAM:
             raise InputError("its pixels came from standard input and cannot be read again")
+        if _is_about_clip(record, source):
+            if frame is None:
+                frame = next(frames := read_frames(source, threads, keep_sound))
+            while frame and (record.end is None or (frame.time or 0) < record.end - ROUNDING):
+                yield Result(record, frame)
+                frame = next(frames, None)
+            continue
         wanted = record.frame or 0
         if frame is None or wanted <= (frame.index or 0):
             frames = read_frames(source, threads, keep_sound)
@@ -60,3 +107,8 @@ def _with_frames(
     if keep_sound and frame and frame.time is not None:
         with suppress(InputError):  # the records tell of any damage
             deque(frames, maxlen=0)  # reads the sound that follows the last frame
+
+
+def _is_about_clip(record: Record, source: Source) -> bool:
+    is_whole = record.labels is not None and record.frame is None and source.suffix in VIDEO_SUFFIXES
+    return is_whole or record.start is not None

@@ -27,21 +27,24 @@ _FORMATS = {name: FORMATS[name] for name in ("jsonl", "csv", "table", "paths", "
     shared.classes,
     shared.size,
     shared.output(_FORMATS),
+    shared.window,
     shared.frames,
     shared.hardware,
     shared.verbosity,
 )
 def classify(options: Options, top: int | None) -> int:
-    """Say what each picture shows.
+    """Say what each picture or clip shows.
 
     The default model knows ImageNet's 1,000 classes. -m takes any timm model, or a run of
-    `cvtool finetune classify`.
+    `cvtool finetune classify`. A run of `cvtool finetune action`, or a VideoMAE classifier, labels each
+    video as a whole.
 
     \b
     Examples:
       cvtool classify photo.jpg
       cvtool classify -m efficientnet_b5 photos/ --top 1 -o labels.csv
       cvtool classify -m runs/parts line/ --classes faulty --to paths
+      cvtool classify -m runs/action match.mp4 --window 2
     """
     from cvtool.cli.plan import plan_run
     from cvtool.cli.predicting import predict

@@ -15,10 +15,12 @@ from cvtool.cli.classify import classify
 from cvtool.cli.completion import completion
 from cvtool.cli.convert import convert
 from cvtool.cli.detect import detect
+from cvtool.cli.embed import embed
 from cvtool.cli.evaluate import evaluate
 from cvtool.cli.finetune import finetune
 from cvtool.cli.instances import instances
 from cvtool.cli.messages import WarningHandler, complain
+from cvtool.cli.mgm_pretrain import mgm_pretrain
 from cvtool.cli.models import models
 from cvtool.cli.mvextract import mvextract
 from cvtool.cli.redact import redact
@@ -32,9 +34,11 @@ from cvtool.errors import CvtoolError, Stopped, UsageError, reason
         instances,
         segment,
         classify,
+        embed,
         redact,
         mvextract,
         finetune,
+        mgm_pretrain,
         evaluate,
         convert,
         models,

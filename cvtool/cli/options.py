@@ -34,6 +34,7 @@ class Options:
     overwrite: bool = False
     every: int | None = None
     fps: float | None = None
+    window: float | None = None
     device: str = "auto"
     precision: str = "auto"
     threads: int | None = None
@@ -141,6 +142,12 @@ frames = together(
     click.option(
         "--fps", type=Number(0, 1000, min_open=True), metavar="F", help="In videos, take F frames per second."
     ),
+)
+window = click.option(
+    "--window",
+    type=Number(0.01),
+    metavar="SECONDS",
+    help="In videos, one result for each piece of this length.",
 )
 threads = click.option(
     "--threads", type=click.IntRange(1, 1024), metavar="N", help="Cores to use.  [default: all]"

@@ -25,6 +25,8 @@ class Plan:
 def plan_run(options: Options, formats: Mapping[str, Format], inputs: Inputs | None = None) -> Plan:
     if options.every and options.fps:
         raise UsageError("give either --every or --fps, not both")
+    if options.window and (options.every or options.fps):
+        raise UsageError("--window picks its own frames; leave out --every and --fps")
     inputs = inputs or _inputs(options)
     name = options.to or _implied_format(options.output, formats)
     is_folder = _writes_folder(name, formats[name], options.output, inputs)

@@ -5,16 +5,19 @@ from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 
 from cvtool.backends.hardware import Hardware
-from cvtool.batch.jobs import jobs_from_media
+from cvtool.batch.jobs import jobs_from_clips, jobs_from_media, with_every_frame
 from cvtool.batch.pipeline import Job, run_in_order
 from cvtool.batch.run import write_jobs
 from cvtool.cli.options import Options
 from cvtool.cli.plan import Plan
 from cvtool.cli.progress import Tally, watch_slow_steps
+from cvtool.errors import UsageError
 from cvtool.formats.writer import Result
 from cvtool.media.kinds import IMAGE_SUFFIXES
 from cvtool.media.sampling import Sampling
 from cvtool.media.source import Source
+from cvtool.media.viewing import Viewing
+from cvtool.predict.classifier import WholePicturePredictor
 from cvtool.predict.predictor import Predictor
 from cvtool.predict.request import Request
 
@@ -27,9 +30,13 @@ def predict(
     predictor = make_predictor(
         Request(options.model, options.threshold, options.classes, options.size, options.mask_model)
     )
-    inputs = plan.inputs
+    inputs, viewing = plan.inputs, _viewing(options, predictor)
+    if viewing and viewing.frames > 1:
+        inputs.only = inputs.only or "videos"
     one_picture = inputs.is_single_file and inputs.source(inputs.named[0]).suffix in IMAGE_SUFFIXES
     jobs = predicted_jobs(options, inputs, predictor, plan.format.keeps_sound, one_picture)
+    if viewing and plan.format.needs_pixels:
+        jobs = with_every_frame(jobs, choose_hardware(options).threads, plan.format.keeps_sound)
     return write_results(options, plan, jobs, predictor, **writer_options)
 
 
@@ -42,8 +49,24 @@ def predicted_jobs(
 ) -> Generator[Job]:
     """Loads `predictor` now; the jobs run as they are taken."""
     hardware = choose_hardware(options, one_picture)
-    jobs = jobs_from_media(sources, Sampling(options.every or 1, options.fps), hardware.threads, keep_sound)
+    if viewing := _viewing(options, predictor):
+        jobs = jobs_from_clips(sources, viewing, options.window, hardware.threads)
+    else:
+        jobs = jobs_from_media(
+            sources, Sampling(options.every or 1, options.fps), hardware.threads, keep_sound
+        )
     return completed(jobs, predictor, hardware)
+
+
+def _viewing(options: Options, predictor: Predictor) -> Viewing | None:
+    """None if videos are taken frame by frame."""
+    if not isinstance(predictor, WholePicturePredictor):
+        return None
+    if options.every or options.fps:
+        if predictor.spec.clips:
+            raise UsageError(f"{options.model} takes clips, not single frames; use --window SECONDS")
+        return None
+    return predictor.viewing if options.window or predictor.spec.clips or predictor.pools_videos else None
 
 
 def choose_hardware(options: Options, one_picture: bool = False) -> Hardware:

@@ -19,6 +19,7 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .2em .7em; text-align: right; border-bottom: 1px solid #e2e5ea }
 th:first-child, td:first-child { text-align: left }
 figure { display: inline-block; vertical-align: top; margin: 0 1em 1em 0; max-width: 520px }
+figure.wide { max-width: none }
 figcaption { color: #566; font-size: 13px; overflow-wrap: anywhere } img { max-width: 100% }
 svg { width: 520px; max-width: 100%; font-size: 11px }
 """
@@ -76,16 +77,16 @@ def line_chart(caption: str, lines: Mapping[str, Sequence[tuple[float, float]]],
     return _figure(f'<svg viewBox="0 0 520 300" role="img">{"".join(marks)}</svg>', caption)
 
 
-def picture(caption: str, pixels: Pixels, longest_side: int = 640) -> str:
+def picture(caption: str, pixels: Pixels, longest_side: int = 640, wide: bool = False) -> str:
     image, jpeg = Image.fromarray(pixels), io.BytesIO()
     image.thumbnail((longest_side, longest_side))
     image.save(jpeg, "JPEG", quality=85)
     data = base64.b64encode(jpeg.getvalue()).decode()
-    return _figure(f'<img alt="" src="data:image/jpeg;base64,{data}">', caption)
+    return _figure(f'<img alt="" src="data:image/jpeg;base64,{data}">', caption, wide)
 
 
-def _figure(content: str, caption: str) -> str:
-    return f"<figure>{content}<figcaption>{escape(caption)}</figcaption></figure>"
+def _figure(content: str, caption: str, wide: bool = False) -> str:
+    return f"<figure{' class=wide' * wide}>{content}<figcaption>{escape(caption)}</figcaption></figure>"
 
 
 def _cell(value: object, total: int) -> str:

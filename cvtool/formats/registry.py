@@ -89,6 +89,7 @@ READERS = {
     "label-studio": "cvtool.formats.datasets.label_studio_reader",
     "masks": "cvtool.formats.datasets.class_masks",
     "instances": "cvtool.formats.datasets.id_masks",
+    "kinetics": "cvtool.formats.datasets.kinetics",
     "folders": "cvtool.formats.datasets.folders",
 }
 """Modules with `recognises(tree) -> bool` and `read(tree) -> Dataset`."""

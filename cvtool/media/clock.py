@@ -25,6 +25,11 @@ class Clock:
         self.origin = Fraction(0)
         """The container's time that counts as 0. It moves where timestamps start over."""
 
+    def resume(self, origin: Fraction, time: Fraction) -> None:
+        """After a seek: timestamps count from `origin`, and a frame without one is at `time`."""
+        self.origin, self.end = origin, time
+        self._previous, self._previous_stamp = Fraction(-1), 0
+
     def advance(self, frame: FrameHeader) -> tuple[Fraction, Fraction]:
         """The time and duration, in seconds, of the next frame in display order."""
         stamp = frame.dts if self._use_dts else frame.pts

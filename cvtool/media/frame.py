@@ -28,6 +28,8 @@ class Frame(ABC):
     """The ICC profile that its RGB values refer to."""
     pixel_count: int
     """Known before decoding, so that work in flight can be held to a memory budget."""
+    views: Pixels | None = None
+    """If it stands for a stretch of video: (views, frames, height, width, 3), fitted to a model."""
 
     @property
     @abstractmethod

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from cvtool.media.frame import Frame
 
 # Containers round timestamps, some to the millisecond: a frame that early for its turn is on time.
-_ROUNDING = 0.001
+ROUNDING = 0.001
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,6 @@ class Sampling:
             elif self.fps is None:
                 if frame.index % self.every == 0:
                     yield frame
-            elif (turn := math.floor((frame.time + _ROUNDING) * self.fps)) >= next_turn:
+            elif (turn := math.floor((frame.time + ROUNDING) * self.fps)) >= next_turn:
                 next_turn = turn + 1
                 yield frame

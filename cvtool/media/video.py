@@ -1,15 +1,19 @@
 """Reads videos with FFmpeg: upright frames in display order, with true times."""
 
 import logging
+import math
+import threading
 from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
+from itertools import chain
 from types import SimpleNamespace
 from typing import BinaryIO, cast
 from weakref import finalize
 
 import av
 from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
 
 from cvtool.errors import InputError, reason
 from cvtool.media.clock import Clock
@@ -28,6 +32,16 @@ _OPEN_OPTIONS = {
 }
 # By default FFmpeg studies five seconds of a live stream before it gives the first frame.
 _LIVE_OPTIONS = {"analyzeduration": "500000"}
+
+
+class _Scaling(threading.local):
+    """Setting a scaler up takes longer than using it on a small frame, so each thread keeps one."""
+
+    def __init__(self) -> None:
+        self.reformatter = VideoReformatter()
+
+
+_scaling = _Scaling()
 
 
 class VideoFrame(Frame):
@@ -58,7 +72,7 @@ class VideoFrame(Frame):
 
     def pixels(self, size: Size | None = None) -> Pixels:
         width, height = self.orientation.size(size or self.size)
-        stored = self.decoded.to_ndarray(width=width, height=height, format="rgb24", threads=1)
+        stored = _scaling.reformatter.reformat(self.decoded, width, height, "rgb24", threads=1).to_ndarray()
         return self.orientation.upright(cast(Pixels, stored)).copy()
 
 
@@ -90,10 +104,60 @@ class Video:
         self._damage: str | None = None
         self._first_loss: int | None = None
         self._recovering = False
+        self._skimmed: Iterator[Packet] | None = None
+        self._has_sought = False
+
+    @property
+    def stated_seconds(self) -> float | None:
+        if self._is_bare:  # FFmpeg would guess from the bit rate
+            return None
+        stream, whole = self.stream, self.container.duration
+        seconds = float(stream.duration * self._tick) if stream.duration else (whole or 0) / av.time_base
+        return seconds if seconds > 0 else None
+
+    @property
+    def mean_rate(self) -> float:
+        return float(min(self.stream.average_rate or self.clock.rate, self.clock.rate))
+
+    def seconds_of(self, packet: Packet) -> float:
+        return float(packet.duration * self._tick) if packet.duration else 1 / self.mean_rate
+
+    def seek(self, seconds: float) -> None:
+        """Before any frame is taken, moves near that time. Frames keep their times, but count from there."""
+        first, reached = self.stream.start_time or 0, seconds
+        if self._is_bare:
+            reached = self._skim(seconds)
+        else:
+            self.container.seek(first + round(seconds / self._tick), stream=self.stream)
+        self._has_sought = True
+        if entries := self.stream.index_entries:  # packets can no longer be counted against the index
+            self._cut_short |= entries[-1].pos + entries[-1].size > (self.container.size or math.inf)
+        self.clock.resume(first * self._tick, Fraction(reached))
+
+    def _skim(self, seconds: float) -> float:
+        """Passes over packets up to the last key frame before that time, and returns its time."""
+        packets, held, time, key_time = self.packets(), list[Packet](), 0.0, 0.0
+        for packet in packets:
+            if packet.is_keyframe:
+                held, key_time = [], time
+            held.append(packet)
+            if (time := time + self.seconds_of(packet)) > seconds:
+                break
+        self._skimmed = chain(held, packets)
+        return key_time
+
+    @property
+    def _is_bare(self) -> bool:
+        """Whether it is a stream in no container, and so without timestamps."""
+        return av.format.Flags.no_timestamps in av.format.Flags(self.container.format.flags)
+
+    @property
+    def _tick(self) -> Fraction:
+        return self.stream.time_base or 1 / self.clock.rate
 
     def frames(self) -> Iterator[VideoFrame]:
         """Every good frame; then InputError if any were damaged or missing."""
-        for decoded in decode(self.decoder, self.packets()):
+        for decoded in decode(self.decoder, self._skimmed or self.packets()):
             header = None if decoded is None else FrameHeader.of(decoded)
             if self.accept(header) and header:
                 yield VideoFrame(self, header, decoded)
@@ -122,10 +186,19 @@ class Video:
         """After the last frame, raises InputError if any were damaged or missing."""
         if self.frame_count == 0:
             raise InputError("damaged video: no frame can be decoded")
+        if self.damage:
+            raise self.damage
+
+    @property
+    def damage(self) -> InputError | None:
+        """Among the frames so far. After a seek, their numbers are not known."""
         if self._damage:
-            raise InputError(f"damaged video: {self._damage} after frame {self.frame_count - 1}")
+            place = "" if self._has_sought else f" after frame {self.frame_count - 1}"
+            return InputError(f"damaged video: {self._damage}{place}")
         if self._first_loss is not None:
-            raise InputError(f"damaged video: frames are lost from frame {self._first_loss}")
+            place = "" if self._has_sought else f" from frame {self._first_loss}"
+            return InputError(f"damaged video: frames are lost{place}")
+        return None
 
     def progress(self, time: float) -> float:
         length = self.container.duration
@@ -147,7 +220,7 @@ class Video:
         except (av.FFmpegError, OSError) as error:
             self._damage = f"it cannot be read ({reason(error)})"
         listed = len(self.stream.index_entries) if "mov" in self.container.format.name else 0
-        if self._cut_short or count < listed:
+        if self._cut_short or (count < listed and not self._has_sought):
             self._damage = "the file is cut short"
 
 

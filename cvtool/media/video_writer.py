@@ -1,6 +1,6 @@
 """Writes a video whose frames keep the times, and the sound, of the video they came from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import BinaryIO
@@ -10,6 +10,7 @@ import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
+from cvtool.media.frame import Pixels
 from cvtool.media.sound import SoundTrack
 from cvtool.media.video import VideoFrame
 
@@ -34,6 +35,19 @@ VP9 = Encoding(
 def lossless(pixel_format: str) -> Encoding:
     """For ids and transparency. Video editors open PNG frames in a .mov file."""
     return Encoding("png", pixel_format, {"compression_level": "2", "pred": "none"})
+
+
+def write_clip(file: BinaryIO, pictures: Iterable[Pixels], rate: int, encoding: Encoding = H264) -> None:
+    """An MP4 of RGB pictures that have one size with even sides. Its bytes depend on them alone."""
+    with av.open(file, "w", format="mp4") as container:
+        stream = container.add_stream(encoding.codec, rate, dict(encoding.options))
+        assert isinstance(stream, av.VideoStream)
+        stream.pix_fmt, stream.codec_context.thread_count = encoding.pixel_format, 1
+        for index, picture in enumerate(pictures):
+            if index == 0:
+                stream.height, stream.width = picture.shape[:2]
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+        container.mux(stream.encode(None))
 
 
 class VideoWriter:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from cvtool.models.encoders import FeatureMaps, timm_model
 from cvtool.models.layers import Normalize
 from cvtool.models.stages import StagedNetwork, Trainable
 from cvtool.models.unet import UNetDecoder
+from cvtool.models.video.checkpoint import video_network, video_weights
+from cvtool.models.video.config import VideoConfig
 from cvtool.models.weights import load_strictly, read_weights
 
 # The decoder, the stride of the logits, and whether the encoder's last stage is dilated.
@@ -25,6 +27,7 @@ _DENSE = {
     "boundary": (UNetDecoder, 1, False),
     "deeplabv3plus": (DeepLabDecoder, 4, True),
 }
+_VIDEO = ("videomae", "dinov2")
 _EXAMPLE_SIDE = 128
 
 
@@ -39,6 +42,8 @@ class Blueprint:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def build(self, pretrained_encoder: Path | None = None) -> Trainable:
+        if self.architecture in _VIDEO:
+            return video_network(VideoConfig(**self.options), self.mean, self.std, self.outputs)
         normalize = Normalize(self.mean, self.std)
         origin = (self.encoder, self.encoder_options, pretrained_encoder)
         if self.architecture == "timm":
@@ -61,6 +66,23 @@ class Blueprint:
             dense.free_axes = {}
         return dense
 
+    def load(self, folder: Path, side: int | None = None) -> Trainable:
+        """With the weights in `folder`, for square pictures of `side` if it is a classifier."""
+        if self.architecture == "timm":
+            return self.build(folder)
+        if self.architecture in _VIDEO:
+            sized = replace(self, options={**self.options, "size": side})
+            model = sized.build()
+            weights = video_weights(folder, VideoConfig(**self.options), VideoConfig(**sized.options))
+        else:
+            model, weights = self.build(), read_weights(folder)
+        load_strictly(model, weights, folder)
+        return model
+
+    def example(self, side: int) -> torch.Tensor:
+        frames = [self.options["frames"]] if self.architecture == "videomae" else []
+        return torch.zeros(1, *frames, side, side, 3, dtype=torch.uint8)
+
     @property
     def side(self) -> int:
         """Of a square picture that the encoder takes."""
@@ -70,13 +92,7 @@ class Blueprint:
 def load_network(folder: Path, side: int | None = None, **fields: Any) -> StagedNetwork:
     """`side` is that of the square input, for a classifier. `fields` are a Blueprint's."""
     blueprint = Blueprint(**fields)
-    if blueprint.architecture == "timm":
-        model = blueprint.build(folder)
-    else:
-        model = blueprint.build()
-        load_strictly(model, read_weights(folder), folder)
-    side = side or blueprint.side
-    return StagedNetwork(model.stages(), (torch.zeros(1, side, side, 3, dtype=torch.uint8),))
+    return StagedNetwork(blueprint.load(folder, side).stages(), (blueprint.example(side or blueprint.side),))
 
 
 def _width_of(network: nn.Module, side: int) -> int:

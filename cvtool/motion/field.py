@@ -66,7 +66,7 @@ class FieldEstimator:
         if len(self._pictures) == 1 or vectors.type == "I":
             return field
         if vectors.is_informative:
-            field.valid, coded = self._paint(vectors)
+            field.valid, coded = painted(vectors, self._shape, self._block)
             # Zero is zero at any distance, which spares most of a still scene the search.
             searched = np.logical_or.reduce([axis != 0 for shifts in coded for axis in shifts.T]).T
             if searched.mean() > _PANNING_SHARE:
@@ -96,21 +96,22 @@ class FieldEstimator:
         is_lone = (same[..., 0] & same[..., 1]).sum(0) < _LEAST_COMPANY
         field.motion[searched], field.valid[searched], field.moving[searched] = _settle(search, is_lone)
 
-    def _paint(self, vectors: Vectors) -> tuple[Flags, Floats]:
-        """Which blocks have a vector, and (2, rows, columns, 2): those to earlier and to later frames."""
-        rows, displacements = vectors.rows, vectors.displacements()
-        covered = np.zeros(self._shape, bool)
-        coded = np.zeros((2, *self._shape, 2), np.float32)
-        # A split block has a false zero for a direction it does not use: zeros must not overwrite.
-        moves = np.flatnonzero((displacements[:, 0] != 0) | (displacements[:, 1] != 0))
-        direction = (rows[moves, SOURCE] > 0).astype(np.intp)
-        quarters = (0,) if self._block == MACROBLOCK else (-1, 1)
-        for down, right in product(quarters, quarters):
-            y = np.minimum((rows[:, DST_Y] + down * rows[:, H] // 4) // self._block, self._shape[0] - 1)
-            x = np.minimum((rows[:, DST_X] + right * rows[:, W] // 4) // self._block, self._shape[1] - 1)
-            covered[y, x] = True
-            coded[direction, y[moves], x[moves]] = displacements[moves]
-        return covered, coded
+
+def painted(vectors: Vectors, shape: tuple[int, int], block: int) -> tuple[Flags, Floats]:
+    """Which blocks have a vector, and (2, rows, columns, 2): those to earlier and to later frames."""
+    rows, displacements = vectors.rows, vectors.displacements()
+    covered = np.zeros(shape, bool)
+    coded = np.zeros((2, *shape, 2), np.float32)
+    # A split block has a false zero for a direction it does not use: zeros must not overwrite.
+    moves = np.flatnonzero((displacements[:, 0] != 0) | (displacements[:, 1] != 0))
+    direction = (rows[moves, SOURCE] > 0).astype(np.intp)
+    quarters = (0,) if block == MACROBLOCK else (-1, 1)
+    for down, right in product(quarters, quarters):
+        y = np.minimum((rows[:, DST_Y] + down * rows[:, H] // 4) // block, shape[0] - 1)
+        x = np.minimum((rows[:, DST_X] + right * rows[:, W] // 4) // block, shape[1] - 1)
+        covered[y, x] = True
+        coded[direction, y[moves], x[moves]] = displacements[moves]
+    return covered, coded
 
 
 def _neighbours(search: Search, searched: Flags, offsets: Sequence[tuple[int, int]]) -> list[Indices]:

@@ -1,10 +1,14 @@
 """Vectors for codecs that export none: each frame goes through H.264 and back, in memory."""
 
+import io
+from collections.abc import Iterable
 from fractions import Fraction
 
 import av
 from av.video.frame import PictureType
 
+from cvtool.media.frame import Pixels
+from cvtool.media.video_writer import Encoding, write_clip
 from cvtool.motion.luma import Luma
 from cvtool.motion.vectors import EXPORT_OPTIONS, SKIP_PIXEL_OPTIONS, Vectors
 
@@ -16,6 +20,19 @@ _X264_OPTIONS = {
     "qp": "24",
     "x264-params": "bframes=0:ref=1:keyint=infinite:scenecut=0:me=hex:merange=32:subme=2:partitions=p8x8",
 }
+COPY_RATE = 25
+_COPY = Encoding(
+    "libx264",
+    "yuv420p",
+    {"preset": "superfast", "crf": "20", "x264-params": "bframes=0:ref=1:keyint=32:scenecut=0:me=hex"},
+)
+
+
+def copy_with_vectors(pictures: Iterable[Pixels]) -> bytes:
+    """An MP4 at `COPY_RATE` that is good to look at, has vectors, and is quick to seek in."""
+    file = io.BytesIO()
+    write_clip(file, pictures, COPY_RATE, _COPY)
+    return file.getvalue()
 
 
 class Reencoder:

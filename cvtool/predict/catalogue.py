@@ -18,6 +18,8 @@ class ModelCard:
 
 DEFAULT_DETECTOR = "detr-resnet-50"
 DEFAULT_CLASSIFIER = "efficientnet_b0"
+DEFAULT_ENCODER = "dinov2-small"
+DEFAULT_VIDEO_MODEL = "videomae-small"
 DEFAULT_MASK_MODEL = "sam2.1-hiera-tiny"
 
 BUILT_IN = {
@@ -52,4 +54,15 @@ BUILT_IN = {
         "Apache-2.0",
         "EfficientNet-B5, trained on ImageNet-12k and -1k",
     ),
+    "dinov2-small": ModelCard("embed", "facebook/dinov2-small", "Apache-2.0", "DINOv2 ViT-S/14, for images"),
+    **{
+        f"videomae-{size}": ModelCard(
+            "embed", f"facebook/dinov2-{image}", "Apache-2.0", f"A video encoder: {part} inflated in time"
+        )
+        for size, image, part in [
+            ("tiny", "small", "the first four layers of DINOv2 ViT-S"),
+            ("small", "small", "DINOv2 ViT-S"),
+            ("base", "base", "DINOv2 ViT-B"),
+        ]
+    },
 }

@@ -14,8 +14,10 @@ from cvtool.model_spec import SPEC_FILE, ModelSpec
 from cvtool.predict import hub
 from cvtool.predict.catalogue import BUILT_IN, ModelCard
 from cvtool.predict.timm_models import timm_hub_id, timm_spec
+from cvtool.predict.video_models import SIZES, TRANSFORMERS_TYPES, built_in_spec, transformers_spec
 
 TASK_OF_MODEL_TYPE = {"detr": "detect", "sam2": "masks", "sam2_video": "masks", "timm": "classify"}
+TASK_OF_MODEL_TYPE |= dict.fromkeys(TRANSFORMERS_TYPES, "embed")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
@@ -60,17 +62,22 @@ class Checkpoint(ABC):
 
     @cached_property
     def spec(self) -> ModelSpec | None:
-        """That of a run or of a timm model; None for a model in transformers' layout."""
-        if self.card and self.card.task != "classify":
+        """None for a DETR or SAM in transformers' layout."""
+        if self.name in SIZES:
+            return built_in_spec(self.name)
+        if self.card and self.card.task not in ("classify", "embed"):
             return None
         if (self._settings_folder() / SPEC_FILE).exists():
             return ModelSpec.read(self._settings_folder())
         config = self.settings("config.json")
+        if config.get("model_type") in TRANSFORMERS_TYPES:
+            return transformers_spec(config, self.settings("preprocessor_config.json"), self.name)
         return timm_spec(config, self.name) if "pretrained_cfg" in config else None
 
     def require_task(self, *tasks: str) -> None:
         if self.task not in tasks:
-            use = "as --mask-model" if self.task == "masks" else f"as -m of `cvtool {self.task}`"
+            command = {"action": "classify"}.get(self.task, self.task)
+            use = "as --mask-model" if self.task == "masks" else f"as -m of `cvtool {command}`"
             raise UsageError(f"{self.name} is not a model for this job; it works {use}")
 
     def _task_in(self, config: Path) -> str:
@@ -89,7 +96,9 @@ class HubCheckpoint(Checkpoint):
         self.name = name
         self.hub_id = hub_id
         self.source = f"https://huggingface.co/{hub_id}"
-        self.card = next((card for card in BUILT_IN.values() if card.hub_id == hub_id), None)
+        self.card = BUILT_IN.get(name) or next(
+            (card for card in BUILT_IN.values() if card.hub_id == hub_id), None
+        )
         self.cache = cache_root() / "models" / hub_id.replace("/", "--")
 
     @property

@@ -1,17 +1,57 @@
-"""Labels for a whole picture."""
+"""Labels for a whole picture or clip."""
 
 import numpy as np
 from PIL import Image
 
+from cvtool.backends.network import Array
 from cvtool.media.frame import Frame, Pixels, with_short_side
+from cvtool.media.viewing import Viewing
+from cvtool.model_spec import ModelSpec
+from cvtool.predict.request import Request
 from cvtool.predict.trained import TrainedPredictor
+from cvtool.predict.video_models import check_extent
 from cvtool.records import Label, Record
 
+MOST_CLIPS, _MOST_PICTURES = 5, 8
 
-class ImageClassifier(TrainedPredictor):
-    def _fill(self, record: Record, frame: Frame) -> None:
+
+class WholePicturePredictor(TrainedPredictor):
+    """Says one thing of a picture, or of a stretch of video: the mean over its views."""
+
+    pools_videos = False
+    """Whether, even with a model of images, a video gets one record unless its frames are asked for."""
+
+    def __init__(self, spec: ModelSpec, request: Request) -> None:
+        super().__init__(spec, request)
+        if "patch" in spec.options:
+            check_extent(spec, self.side)
+
+    @property
+    def side(self) -> int:
         assert self.size
-        (scores,) = self.network(centre_crop(frame, self.size, self.spec.crop_share))
+        return self.size
+
+    @property
+    def viewing(self) -> Viewing:
+        if self.spec.clips:
+            return Viewing(self.spec.options["frames"], self.spec.clips.stride, MOST_CLIPS, self._fitted)
+        return Viewing(1, 1, _MOST_PICTURES, self._fitted)
+
+    def _fitted(self, frame: Frame) -> Pixels:
+        if self.spec.clips and self.spec.clips.stretched:
+            return frame.pixels((self.side, self.side))
+        return centre_crop(frame, self.side, self.spec.crop_share)
+
+    def _mean_output(self, frame: Frame) -> Array:
+        if frame.views is None:
+            return self.network(self._fitted(frame))[0]
+        views = frame.views if self.spec.clips else frame.views[:, 0]
+        return np.asarray(np.mean([self.network(view)[0] for view in views], axis=0))
+
+
+class ImageClassifier(WholePicturePredictor):
+    def _fill(self, record: Record, frame: Frame) -> None:
+        scores = self._mean_output(frame)
         class_ids = list(self.classes)
         ranked = [
             (class_ids[i], round(float(scores[i]), 5))

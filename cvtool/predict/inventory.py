@@ -61,8 +61,11 @@ def describe(checkpoint: Checkpoint) -> Description:
 def pull(checkpoint: Checkpoint, hardware: Hardware) -> None:
     """Does now whatever the first run would have to do."""
     from cvtool.predict.box_masks import BoxMasks
-    from cvtool.predict.tasks import predictor_for
+    from cvtool.predict.request import Request
+    from cvtool.predict.tasks import embedder, predictor_for
 
+    if checkpoint.task == "embed":
+        return embedder(Request(checkpoint.name)).load(hardware)
     (BoxMasks if checkpoint.task == "masks" else predictor_for)(checkpoint.name).load(hardware)
 
 

@@ -21,6 +21,7 @@ _TRAINED = {
     "deeplabv3plus": "cvtool.predict.semantic:SemanticSegmenter",
     "boundary": "cvtool.predict.boundary:BoundaryInstances",
     "colorrl": "cvtool.predict.colorrl:ColouredInstances",
+    "videomae": "cvtool.predict.classifier:ImageClassifier",
 }
 
 
@@ -29,7 +30,17 @@ def detector(request: Request) -> Predictor:
 
 
 def classifier(request: Request) -> Predictor:
-    return _native(request, "classify")
+    return _native(request, "classify", "action")
+
+
+def embedder(request: Request) -> Predictor:
+    from cvtool.predict.embedding import Embedder
+
+    checkpoint = find_checkpoint(request.model)
+    if checkpoint.spec is None or checkpoint.spec.architecture in ("detr", "yolov3"):
+        checkpoint.require_task("embed")
+    assert checkpoint.spec
+    return Embedder(checkpoint.spec, request)
 
 
 def instance_predictor(request: Request) -> Predictor:
@@ -60,7 +71,7 @@ def redaction_predictor(request: Request, with_masks: bool) -> Predictor:
 def predictor_for(model: str, threshold: float | None = None, masks: bool = False) -> Predictor:
     """Whatever `model` was made to predict; a detector's boxes also get masks if `masks`."""
     request = Request(model, threshold)
-    found = _native(request, "detect", "classify", "segment", "instances")
+    found = _native(request, "detect", "classify", "action", "segment", "instances")
     return instance_predictor(request) if masks and isinstance(found, Detector) else found
 
 

@@ -17,6 +17,7 @@ class TrainedPredictor(ABC):
     """Training sets `network` itself instead of calling `load`, and so scores what users will run."""
 
     network: Network
+    loader = "cvtool.models.trainable:load_network"
 
     def __init__(self, spec: ModelSpec, request: Request) -> None:
         self.spec = spec
@@ -27,10 +28,15 @@ class TrainedPredictor(ABC):
         if spec.task == "classify" and spec.fixed_side not in (None, self.size):
             raise UsageError(f"{request.model} takes only --size {spec.fixed_side}")
 
+    @property
+    def side(self) -> int | None:
+        """Of the square that the network takes, if it takes no other shape."""
+        return None
+
     def load(self, hardware: Hardware) -> None:
-        options = self.spec.blueprint | {"side": self.size if self.spec.task == "classify" else None}
+        options = self.spec.blueprint | {"side": self.side}
         checkpoint = find_checkpoint(self.request.model)
-        recipe = Recipe("cvtool.models.trainable:load_network", checkpoint, options, is_small=True)
+        recipe = Recipe(self.loader, checkpoint, options, is_small=True)
         self.network = load_network(recipe, hardware)
 
     def predict(self, record: Record, frame: Frame) -> None:

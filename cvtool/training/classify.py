@@ -24,7 +24,6 @@ from cvtool.training.probe import fit_linear, held_out_recalls, skill
 from cvtool.training.task import Probe, Task, stacked
 from cvtool.wording import examples
 
-_PROBED_IMAGES = 512
 # Images are kept a little larger than the network sees them, so that zoomed crops stay sharp.
 _STORED_SHARE = 1.4
 
@@ -35,15 +34,16 @@ class Classify(Task):
     batch_size = 16
     learning_rate = 1e-3
     examples_wanted = 3000
+    _most_probed = 512
 
     @staticmethod
     def design(start: ModelSpec, data: Data, size: int | None) -> ModelSpec:
         if unclear := [record.path for record in (*data.train, *data.val) if len(record.labels or ()) != 1]:
             raise CvtoolError(
-                f"classify needs one class per image (a folder per class); not so: {examples(unclear)}"
+                f"{start.task} needs one class per file (a folder per class); not so: {examples(unclear)}"
             )
         if len({_label(record) for record in data.train}) < 2:
-            raise CvtoolError("classify needs training images of at least two classes")
+            raise CvtoolError(f"{start.task} needs training examples of at least two classes")
         options = start.encoder_options | ({"img_size": size} if size and start.fixed_side else {})
         return structs.replace(start, encoder_options=options, size=size or start.size)
 
@@ -52,18 +52,21 @@ class Classify(Task):
         self.side = spec.size
         self.example_pixels = self.side**2
         self.validation_pixels = len(data.val) * self.side**2
-        self._labels = torch.tensor([spec.outputs.index(_label(record)) for record in data.train])
         self._images = Decoded([*data.train, *data.val], self._decode, threads)
-        # A class a hundred times rarer than the commonest is shown ten times as often.
-        counts = Counter(self._labels.tolist())
-        repeats = [round(math.sqrt(max(counts.values()) / counts[label])) for label in self._labels.tolist()]
-        self.epoch = [image for image, times in enumerate(repeats) for _ in range(times)]
+        self._take_labels(spec, data)
         self._whole = v2.Compose(
             [v2.Resize(int(self.side / spec.crop_share), InterpolationMode.BICUBIC), v2.CenterCrop(self.side)]
         )
         self._augment = v2.Compose(
             [v2.RandomResizedCrop(self.side, scale=(0.4, 1)), v2.ColorJitter(0.2, 0.2, 0.2)]
         )
+
+    def _take_labels(self, spec: ModelSpec, data: Data) -> None:
+        self._labels = torch.tensor([spec.outputs.index(_label(record)) for record in data.train])
+        # A class a hundred times rarer than the commonest is shown ten times as often.
+        counts = Counter(self._labels.tolist())
+        repeats = [round(math.sqrt(max(counts.values()) / counts[label])) for label in self._labels.tolist()]
+        self.epoch = [image for image, times in enumerate(repeats) for _ in range(times)]
 
     def probe(self, model: Trainable) -> Probe:
         """Leaves the probe in the head: a random head's large gradients would wreck the encoder."""
@@ -107,18 +110,19 @@ class Classify(Task):
         for label in self._labels[shuffled].tolist():
             turns.append(seen[label])
             seen[label] += 1
-        return shuffled[torch.tensor(turns).argsort(stable=True)[: max(_PROBED_IMAGES, 3 * len(seen))]]
+        return shuffled[torch.tensor(turns).argsort(stable=True)[: max(self._most_probed, 3 * len(seen))]]
 
     def _features(self, model: Trainable, images: Tensor, mirrored: bool) -> Tensor:
         head = cast(nn.Linear, model.head)
         features = [head.weight.new_zeros(0, head.in_features)]
         for start in range(0, len(images), 8):
-            pixels = torch.stack(
-                [self._whole(self._images[i][0]).permute(1, 2, 0) for i in images[start : start + 8].tolist()]
-            )
-            pixels = pixels.flip(2) if mirrored else pixels
+            pixels = self._whole_pixels(images[start : start + 8].tolist(), mirrored)
             features.append(model.encoder(pixels.to(features[0].device))[0].float())
         return torch.cat(features)
+
+    def _whole_pixels(self, images: Sequence[int], mirrored: bool) -> Tensor:
+        pixels = torch.stack([self._whole(self._images[image][0]).permute(1, 2, 0) for image in images])
+        return pixels.flip(2) if mirrored else pixels
 
 
 def _label(record: Record) -> str:

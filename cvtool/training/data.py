@@ -12,9 +12,11 @@ from cvtool.errors import CvtoolError, InputError, UsageError
 from cvtool.formats.datasets.dataset import log
 from cvtool.formats.datasets.reading import read_dataset
 from cvtool.formats.datasets.splitting import assign_parts
+from cvtool.media.clips import read_clips
 from cvtool.media.frame import Frame, settle_size
 from cvtool.media.reading import read_frames
 from cvtool.media.source import Source
+from cvtool.media.viewing import Viewing
 from cvtool.predict.classes import choose_labels
 from cvtool.records import ClassTable, Record
 from cvtool.training.settings import Settings
@@ -30,6 +32,10 @@ class Data:
     train: list[Record]
     val: list[Record]
     classes: ClassTable
+
+    @property
+    def summary(self) -> str:
+        return f"{len(self.train):,} training and {len(self.val):,} validation images"
 
     @property
     def fingerprint(self) -> str:
@@ -88,3 +94,8 @@ def frame_of(record: Record) -> Frame:
         raise InputError(f"has no frame {record.frame}")
     settle_size(record, frame)
     return frame
+
+
+def clip_of(record: Record, viewing: Viewing) -> Frame:
+    """Of a video that is damaged part-way, its good frames."""
+    return next(read_clips(open(record.file, "rb"), viewing))

@@ -23,6 +23,12 @@ from cvtool.training.start import Start
 from cvtool.training.task import Task
 from cvtool.training.tasks import trainer_of
 from cvtool.training.validation import Validation
+from cvtool.training.video.pretrain import Pretrain
+from cvtool.training.video.reconstruction import Reconstruction
+from cvtool.training.video.start import VideoStart
+from cvtool.training.video.videos import read_labelled, read_unlabelled
+
+_VIDEO_READERS = {"action": read_labelled, "pretrain": read_unlabelled}
 
 
 def finetune(
@@ -41,7 +47,7 @@ def finetune(
         state, tensors = folder.read_state()
         state.continue_with(settings)
         hardware = for_training(hardware, state.settings.precision)
-        data = read_data(path, state.settings)
+        data = _read(path, state.settings, hardware)
         if data.fingerprint != state.data_fingerprint:
             raise CvtoolError(
                 f"cannot resume, as the data has changed; start a new run with -m {folder.path}"
@@ -54,28 +60,39 @@ def finetune(
         if settings.model and Path(settings.model).resolve() == folder.path.resolve():
             raise UsageError("-o would replace the run that -m starts from; choose another folder")
         hardware = for_training(hardware, settings.precision)
-        data = read_data(path, settings)
+        data = _read(path, settings, hardware)
         state, task, model = _begin(data, settings, hardware)
         learner = Learner(model, task, state.freezing, hardware)
         folder.take()
-    listener.note(
-        f"{len(data.train):,} training and {len(data.val):,} validation images; {state.spec.architecture} on "
-        f"{state.spec.encoder}, {hardware.precision} on {hardware.device}"
-    )
+    listener.note(f"{data.summary}; {state.spec.description}, {hardware.precision} on {hardware.device}")
     listener.note(f"resuming at step {state.step:,}" if folder.is_resuming else state.freezing.reason)
 
-    validation = Validation(task, model, state.spec, data.val, hardware)
+    validation = (
+        Reconstruction(task, model, hardware)
+        if isinstance(task, Pretrain)
+        else Validation(task, model, state.spec, data.val, hardware)
+    )
     max_time = state.settings.max_time
     Loop(task, learner, validation, state, folder, listener).run(hardware, max_time and began + max_time)
 
     model.load_state_dict(read_weights(folder.path))
-    folder.write(REPORT_FILE, report_page(folder.path.name, state, task.headline, validation))
+    if isinstance(validation, Reconstruction):
+        page = validation.report_page(folder.path.name, state)
+    else:
+        page = report_page(folder.path.name, state, task.headline, validation)
+    folder.write(REPORT_FILE, page)
     assert state.best
     return state.best
 
 
+def _read(path: str, settings: Settings, hardware: Hardware) -> Data:
+    if settings.task in _VIDEO_READERS:
+        return _VIDEO_READERS[settings.task](path, settings, hardware.threads)
+    return read_data(path, settings)
+
+
 def _begin(data: Data, settings: Settings, hardware: Hardware) -> tuple[State, Task, Trainable]:
-    start = Start.of(settings, data.classes)
+    start = (VideoStart if settings.task in _VIDEO_READERS else Start).of(settings, data.classes)
     trainer = trainer_of(settings.task, start.spec.architecture)
     spec = trainer.design(start.spec, data, settings.size)
     task = trainer(spec, data, hardware.threads)

@@ -7,7 +7,7 @@ from cvtool.errors import UsageError
 from cvtool.models.encoders import stages_of
 from cvtool.models.stages import Trainable
 
-_MUCH_DATA = 10_000
+MUCH_DATA = 10_000
 _SIMILAR = 0.75
 _FULL_RATE, _LOW_RATE = 0.6, 0.1
 
@@ -20,15 +20,24 @@ class Freezing(Struct):
     keeps_statistics: bool
     """Whether batch norm keeps its statistics in the trained stages too."""
     reason: str
+    rest_rate: float = 1
+    """Pretrained layers beyond the encoder learn at this share."""
+
+
+def stages_to_freeze(asked: str, model: Trainable, automatic: int | None = None) -> tuple[int, int]:
+    """How many --freeze means, and how many there are. auto means `automatic`, or else all."""
+    total = len(stages_of(model.encoder.network))
+    named = {"auto": total if automatic is None else automatic, "none": 0, "encoder": total}
+    stages = named[asked] if asked in named else int(asked)
+    if stages > total:
+        raise UsageError(f"--freeze {stages}: the encoder has {total} stages")
+    return stages, total
 
 
 def choose_freezing(asked: str, model: Trainable, images: int, similarity: float) -> Freezing:
-    total = len(stages_of(model.encoder.network))
-    much, similar = images >= _MUCH_DATA, similarity >= _SIMILAR
+    stages, total = stages_to_freeze(asked, model)
+    much, similar = images >= MUCH_DATA, similarity >= _SIMILAR
     if asked != "auto":
-        stages = {"none": 0, "encoder": total}[asked] if asked in ("none", "encoder") else int(asked)
-        if stages > total:
-            raise UsageError(f"--freeze {stages}: the encoder has {total} stages")
         plan = "training as asked"
     elif much:
         stages, plan = 0, f"training everything, at {'a low' if similar else 'the full'} rate"

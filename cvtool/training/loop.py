@@ -17,7 +17,7 @@ from cvtool.training.learner import Diverged, Learner, weights_in
 from cvtool.training.run_folder import RunFolder, State
 from cvtool.training.schedule import Schedule, planned_epochs, rate_factor
 from cvtool.training.task import Task
-from cvtool.training.validation import PARTIAL, Validation
+from cvtool.training.validation import PARTIAL, Scorer
 
 _SECONDS_BETWEEN_SAVES = 120
 _STEPS_BEFORE_ESTIMATE = 4
@@ -38,7 +38,7 @@ class Loop:
         self,
         task: Task,
         learner: Learner,
-        validation: Validation,
+        validation: Scorer,
         state: State,
         folder: RunFolder,
         listener: Listener,
@@ -50,7 +50,10 @@ class Loop:
         self._rate = settings.lr or task.learning_rate
         self._batches = Batches(task, state.probe, settings.batch_size or task.batch_size, self._seed)
         self._epochs = planned_epochs(
-            settings.epochs, bool(settings.max_time), task.examples_wanted, len(task.epoch)
+            settings.epochs,
+            task.most_lengths if settings.max_time else 1,
+            task.examples_wanted,
+            len(task.epoch),
         )
         self._step_seconds: list[float] = []
         self._validation_seconds: float | None = None
@@ -108,7 +111,7 @@ class Loop:
         epoch = (state.step - 1) // self._batches.per_epoch + 1
         line = {"epoch": epoch, "step": state.step, "loss": round(statistics.fmean(state.losses), 5)}
         line |= {name: value for name, value in scores.items() if name != "per_class"}
-        line["examples_per_second"] = round(self._batches.batch_size / self._step_time, 1)
+        line[f"{self._task.examples_name}_per_second"] = round(self._batches.batch_size / self._step_time, 1)
         state.history.append(line)
         state.losses = []
         headline = self._task.headline

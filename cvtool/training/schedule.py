@@ -9,9 +9,9 @@ MOST_LENGTHS = 5
 _FEWEST_EPOCHS, _MOST_EPOCHS = 5, 100
 
 
-def planned_epochs(epochs: int | None, is_timed: bool, examples_wanted: int, examples_per_epoch: int) -> int:
+def planned_epochs(epochs: int | None, lengths: int, examples_wanted: int, examples_per_epoch: int) -> int:
     usual = min(_MOST_EPOCHS, max(_FEWEST_EPOCHS, math.ceil(examples_wanted / examples_per_epoch)))
-    return epochs or usual * (MOST_LENGTHS if is_timed else 1)
+    return epochs or usual * lengths
 
 
 def rate_factor(progress: float) -> float:

@@ -27,6 +27,11 @@ class Settings(Struct, kw_only=True, frozen=True):
     seed: int | None = None
     rule: str | None = None
     steps: int | None = None
+    frames: int | None = None
+    stride: int | None = None
+    mask: str | None = None
+    mask_ratio: float | None = None
+    scratch: bool | None = None
 
     def continuing(self, earlier: Self) -> Self:
         """The settings for resuming a run that had `earlier`. Only its length may change."""

@@ -13,6 +13,7 @@ from cvtool.models.stages import Trainable
 from cvtool.predict.trained import TrainedPredictor
 from cvtool.training.data import Data, Tensors
 from cvtool.training.freezing import Freezing, choose_freezing
+from cvtool.training.schedule import MOST_LENGTHS
 
 
 class Probe(Struct):
@@ -37,6 +38,9 @@ class Task(ABC):
     largest_gradient: ClassVar[float] = 5.0
     examples_wanted: ClassVar[int]
     """A run of the default length sees at least this many."""
+    most_lengths = MOST_LENGTHS
+    """A run bounded by time alone stops at this many times the default length."""
+    examples_name = "examples"
 
     epoch: list[int]
     """An epoch's examples, as indices of training images."""

@@ -9,6 +9,8 @@ ARCHITECTURES = {
     "classify": {"classifier": "classify:Classify"},
     "segment": {"unet": "segment:Segment", "deeplabv3plus": "segment:Segment"},
     "instances": {"boundary": "boundary:Boundary", "colorrl": "colorrl:ColorRL"},
+    "action": {"videomae": "video.action:Action"},
+    "pretrain": {"videomae": "video.pretrain:Pretrain"},
 }
 
 

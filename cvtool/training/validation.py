@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Protocol
 
 from cvtool.backends.hardware import Hardware
 from cvtool.backends.torch_network import TorchNetwork
@@ -12,16 +13,21 @@ from cvtool.media.frame import Frame
 from cvtool.metrics.scoring import Scores, score
 from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import StagedNetwork, Trainable
+from cvtool.predict.classifier import WholePicturePredictor
 from cvtool.predict.request import Request
 from cvtool.predict.trained import TrainedPredictor
 from cvtool.records import Record
-from cvtool.training.data import frame_of
+from cvtool.training.data import clip_of, frame_of
 from cvtool.training.task import Task
 
 PARTIAL = "validated_images"
 """Among the scores only if they are not of all images."""
 _FEWEST_IMAGES = 32
 _REPORTED = ("accuracy", "miou", "pixel_accuracy", "pq", "arand", "mask_ap", "box_ap", "per_class")
+
+
+class Scorer(Protocol):
+    def scores(self, deadline: float | None) -> Scores: ...
 
 
 class Validation:
@@ -44,7 +50,7 @@ class Validation:
     def predictions(self, truths: Iterable[Record]) -> Iterator[tuple[Record, Frame]]:
         self._model.eval()
         for truth in truths:
-            frame = frame_of(truth)
+            frame = _seen_by(self._predictor, truth)
             predicted = Record.about(truth.file, frame=truth.frame, width=truth.width, height=truth.height)
             self._predictor.predict(predicted, frame)
             yield predicted, frame
@@ -66,3 +72,9 @@ class Validation:
         scores = score(predicted, self.truths[: len(predicted)], self._predictor.classes.values())
         remark = {PARTIAL: len(predicted)} if len(predicted) < len(self.truths) else {}
         return {name: scores[name] for name in _REPORTED if name in scores} | remark
+
+
+def _seen_by(predictor: TrainedPredictor, truth: Record) -> Frame:
+    if isinstance(predictor, WholePicturePredictor) and predictor.spec.clips:
+        return clip_of(truth, predictor.viewing)
+    return frame_of(truth)

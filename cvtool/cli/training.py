@@ -1,0 +1,90 @@
+"""What `finetune` and `mgm-pretrain` share."""
+
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cvtool.cli import options as shared
+from cvtool.cli.options import Options
+
+if TYPE_CHECKING:
+    from cvtool.training.settings import Settings
+
+clip_options = shared.together(
+    click.option(
+        "--frames",
+        type=click.IntRange(2, 128),
+        metavar="N",
+        help="Frames in a clip.  [default: 16 to pre-train, 8 for actions]",
+    ),
+    click.option(
+        "--stride",
+        type=click.IntRange(1, 1000),
+        metavar="N",
+        help="A clip takes every Nth frame.  [default: 4]",
+    ),
+)
+run_options = shared.together(
+    click.option("--val", type=click.Path(), help="Validation data.  [default: DATA's own, or a part of it]"),
+    click.option("--epochs", type=shared.COUNT, metavar="N", help="[default: from the size of the data]"),
+    click.option(
+        "--max-time",
+        type=shared.Number(0, min_open=True),
+        metavar="SECONDS",
+        help="End the command by then, with the schedule fitted to it.",
+    ),
+    click.option(
+        "--batch-size",
+        type=click.IntRange(1, 4096),
+        metavar="N",
+        help="Examples per step; a large batch is accumulated in parts.",
+    ),
+    click.option(
+        "--lr",
+        type=shared.Number(0, min_open=True),
+        metavar="RATE",
+        help="Peak learning rate of the new layers.",
+    ),
+    shared.size,
+    click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="[default: 0]"),
+    click.option("--resume", is_flag=True, help="Continue the run in RUN, if there is one."),
+    shared.overwrite,
+    shared.device,
+    shared.threads,
+    shared.verbosity,
+)
+
+
+def settings_from(options: Options, start: str | None, val: str | None, **chosen: Any) -> "Settings":
+    from cvtool.training.settings import Settings
+
+    return Settings(
+        model=start,
+        size=options.size,
+        batch_size=options.batch_size,
+        val=val and os.path.abspath(val),
+        precision=None if options.precision == "auto" else options.precision,
+        **chosen,
+    )
+
+
+def train(options: Options, data: str, resume: bool, **chosen: Any) -> None:
+    began = time.monotonic()
+    from cvtool.backends.hardware import Hardware
+    from cvtool.cli.training_progress import TrainingProgress
+    from cvtool.training.finetune import finetune
+    from cvtool.training.run_folder import RunFolder
+
+    assert options.output is not None
+    settings = settings_from(options, **chosen)
+    hardware = Hardware.choose(options.device, options.precision, options.threads)
+    with (
+        RunFolder(Path(options.output), resume, options.overwrite) as folder,
+        TrainingProgress(options) as progress,
+    ):
+        best = finetune(data, settings, folder, hardware, began, progress)
+        progress.epoch_done(best)
+    progress.note(f"done in {time.monotonic() - began:.0f} s; see {folder.path / 'report.html'}")

@@ -1,0 +1,179 @@
+"""Lists of videos with their classes: "PATH LABEL" lines, a table with a header, or Kinetics' own table."""
+
+import csv
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from cvtool.errors import InputError
+from cvtool.formats.datasets.class_names import read_class_names
+from cvtool.formats.datasets.dataset import Dataset, blaming, log
+from cvtool.formats.datasets.tree import Tree, endings, files_below, part_named, read_lines, stem_of
+from cvtool.media.kinds import VIDEO_SUFFIXES
+from cvtool.records import Label, Record
+from cvtool.wording import examples
+
+LIST_SUFFIXES = (".csv", ".txt", ".tsv")
+_SUFFIXES = tuple(VIDEO_SUFFIXES)
+_LINE = re.compile(rf'"?(.+?(?:{"|".join(map(re.escape, _SUFFIXES))}))"?(?:[\s,;]+"?(.*?)"?)?[\s,;]*', re.I)
+_PART = re.compile(r"(?<![a-z])(train|val|test)", re.I)
+_PATH_COLUMNS = ("path", "video", "video_path", "video_name", "file", "filename", "youtube_id")
+_LABEL_COLUMNS = ("label", "class", "action", "tag")
+_KINETICS_CLIP = re.compile(r"(.+)_(\d{6})_\d{6}")
+_PARTS = ("val", "train", "test", None)
+"""A video in several goes to the first."""
+
+
+@dataclass
+class _Row:
+    name: str
+    label: str
+    part: str | None
+
+
+def recognises(tree: Tree) -> bool:
+    if os.path.isdir(tree.path) and not tree.images and not tree.ending_in(*_SUFFIXES):
+        return False
+    for file in _lists(tree):
+        with suppress(InputError):
+            if any(row.label for row in _rows(file)):
+                return True
+    return False
+
+
+def read(tree: Tree) -> Dataset:
+    listed = _located(tree)
+    names = _class_names(tree, listed)
+    ids = {name: class_id for class_id, name in enumerate(dict.fromkeys(names.values()))}
+    rows_of = defaultdict(list)
+    for file, row in listed:
+        rows_of[file].append(row)
+    records, unlabelled = [], []
+    for file, rows in rows_of.items():
+        # UCF101's test lists have paths alone.
+        labels = [names[row.label] for row in rows if row.label] or [_folder_of(file)]
+        parts = sorted({row.part for row in rows}, key=_PARTS.index)
+        if labels[0] in ids:
+            found = [Label(label=label, class_id=ids[label]) for label in dict.fromkeys(labels)]
+            records.append(
+                Record.about(file, part=tree.subset if tree.subset in parts else parts[0], labels=found)
+            )
+        else:
+            unlabelled.append(file)
+    if unlabelled:
+        log.warning(f"{tree.path}: left out videos that have no label: {examples(unlabelled)}")
+    return Dataset(records, {class_id: name for name, class_id in ids.items()})
+
+
+def listed_videos(path: str) -> list[str]:
+    """Those in one list, with labels or without."""
+    return list(dict.fromkeys(file for file, _ in _located(Tree(path))))
+
+
+def _lists(tree: Tree) -> list[str]:
+    files = tree.ending_in(*LIST_SUFFIXES)
+    if not os.path.isdir(tree.path):
+        return files
+    return [
+        file for file in files if _PART.search(stem_of(file)) or stem_of(file) in ("labels", "annotations")
+    ]
+
+
+def _rows(file: str) -> Iterator[_Row]:
+    named = _PART.search(stem_of(file))
+    part, lines, has_begun = named[1].lower() if named else None, read_lines(file), False
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if not has_begun and (delimiter := _delimiter_of_header(line)):
+            with blaming(file):
+                yield from _table_rows(lines[number - 1 :], delimiter, part)
+            return
+        if line.startswith("#") or not line.strip(",;"):
+            continue
+        if match := _LINE.fullmatch(line):
+            has_begun = True
+            yield _Row(match[1], match[2] or "", part)
+        elif has_begun:
+            raise InputError(f"{file}, line {number}: expected a video's path and its label")
+
+
+def _delimiter_of_header(line: str) -> str | None:
+    for delimiter in ",;\t":
+        cells = {cell.strip('" ').lower() for cell in line.split(delimiter)}
+        if cells.intersection(_PATH_COLUMNS) and cells.intersection(_LABEL_COLUMNS):
+            return delimiter
+    return None
+
+
+def _table_rows(lines: list[str], delimiter: str, part: str | None) -> Iterator[_Row]:
+    header, *rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    for row in rows:
+        cells = {name.strip().lower(): cell.strip() for name, cell in zip(header, row, strict=False)}
+        name, label = (
+            next(filter(None, map(cells.get, some)), "") for some in (_PATH_COLUMNS, _LABEL_COLUMNS)
+        )
+        if name and name == cells.get("youtube_id"):
+            name += "@" + cells.get("time_start", "").lstrip("0")
+        elif not name.lower().endswith(_SUFFIXES):
+            continue
+        yield _Row(name, label, part_named(cells.get("split", "")) or part)
+
+
+def _located(tree: Tree) -> list[tuple[str, _Row]]:
+    """The rows whose videos are there. Lists come from other machines, so a path's ending is enough."""
+    by_name: dict[str, list[str]] | None = None
+    located, missing = [], []
+    for listing in _lists(tree):
+        for row in _rows(listing):
+            name = row.name.replace("\\", "/")
+            found = [os.path.normpath(os.path.join(tree.images or os.path.dirname(listing), name))]
+            if not os.path.isfile(found[0]):
+                by_name = _videos_by_name(tree) if by_name is None else by_name
+                keys = [*endings(name), name.rpartition("@")[0]]
+                found = next((by_name[key] for key in keys if key in by_name), [])
+                found = [file for file in found if tree.part_of(file) == row.part] or found
+            if len(found) > 1:
+                raise InputError(f"{listing}: {row.name} could be any of {examples(found)}")
+            located += [(file, row) for file in found]
+            missing += [] if found else [row.name]
+    if not located:
+        raise InputError(
+            f"{tree.path} lists no video that is there" + f": {examples(missing)}" * bool(missing)
+        )
+    if missing:
+        log.warning(
+            f"{tree.path}: left out {len(missing):,} listed videos that are missing: {examples(missing)}"
+        )
+    return located
+
+
+def _videos_by_name(tree: Tree) -> dict[str, list[str]]:
+    by_name = defaultdict(list)
+    for file in files_below(tree.images) if tree.images else tree.files:
+        if file.lower().endswith(_SUFFIXES):
+            clip = _KINETICS_CLIP.fullmatch(stem_of(file))
+            for name in (*endings(file), f"{clip[1]}@{clip[2].lstrip('0')}" if clip else stem_of(file)):
+                by_name[name].append(file)
+    return dict(by_name)
+
+
+def _class_names(tree: Tree, listed: list[tuple[str, _Row]]) -> dict[str, str]:
+    """The name for each label, in order. Numbers are named by a file of names, or by the videos' folders."""
+    labels = {row.label for _, row in listed if row.label}
+    if not all(label.isdecimal() for label in labels):
+        return {label: label for label in sorted(labels)}
+    numbers = sorted(labels, key=int)
+    if (known := read_class_names(tree)).names:
+        if numbers and int(numbers[-1]) >= len(known.names):
+            raise InputError(f"{known.file} names classes 0 to {len(known.names) - 1}, not {numbers[-1]}")
+        return {number: known.names[int(number)] for number in numbers}
+    pairs = {(row.label, _folder_of(file)) for file, row in listed if row.label}
+    folders = dict(pairs)
+    is_named = len(pairs) == len(numbers) == len(set(folders.values())) > 1
+    return {number: folders[number] if is_named else number for number in numbers}
+
+
+def _folder_of(file: str) -> str:
+    return os.path.basename(os.path.dirname(file))

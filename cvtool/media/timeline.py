@@ -1,0 +1,72 @@
+"""Any part of a video by frame number, without decoding what lies far before it."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+from typing import BinaryIO, Self
+
+import av
+
+from cvtool.errors import InputError
+from cvtool.media.video import Video, VideoFrame
+
+Opener = Callable[[], Video]
+Numbered = tuple[int, VideoFrame]
+
+# Without an index, a seek lands between key frames, and pictures start at the next one.
+_LEADS = (0, 2, 12)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Frames are numbered by their time, at the mean rate. So gaps and changes of rate need no index."""
+
+    rate: float
+    count: int
+
+    @classmethod
+    def of(cls, video: Video) -> Self:
+        """Uses `video` up if its header states no length."""
+        seconds = video.stated_seconds or sum(map(video.seconds_of, video.packets()))
+        return cls(video.mean_rate, max(1, round(seconds * video.mean_rate)))
+
+    def frames_from(self, reopen: Opener, first: int) -> Iterator[Numbered]:
+        """Starts at frame `first` or somewhat before it."""
+        return ((round(frame.time * self.rate), frame) for frame in self._sought(reopen, first))
+
+    def _sought(self, reopen: Opener, first: int) -> Iterator[VideoFrame]:
+        for lead in _LEADS:
+            if (seconds := first / self.rate - lead) > 0:
+                video = reopen()
+                with suppress(InputError, av.FFmpegError):
+                    video.seek(seconds)
+                    frames = video.frames()
+                    landed = next(frames, None)
+                    if landed and round(landed.time * self.rate) <= first:
+                        return chain([landed], frames)
+        return reopen().frames()
+
+
+def reopener(file: BinaryIO, threads: int = 1) -> Opener:
+    """For a seekable file. Each video ends the use of the one before."""
+
+    def reopen() -> Video:
+        os.lseek(file.fileno(), 0, os.SEEK_SET)
+        return Video(open(os.dup(file.fileno()), "rb"), threads)
+
+    return reopen
+
+
+def picks(
+    frames: Iterable[Numbered], numbers: Iterable[int]
+) -> Iterator[tuple[int, VideoFrame, VideoFrame | None]]:
+    """Each number with the first frame that has reached it, and the frame before that one."""
+    waiting, previous = sorted(set(numbers), reverse=True), None
+    for number, frame in frames:
+        while waiting and waiting[-1] <= number:
+            yield waiting.pop(), frame, previous
+        if not waiting:
+            return
+        previous = frame

@@ -1,0 +1,1 @@
+"""A video transformer, with a decoder to pre-train it or a head to classify."""

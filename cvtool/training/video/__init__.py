@@ -1,0 +1,1 @@
+"""Training on videos: masked pre-training, and action recognition."""
