@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= detect instances mvextract datasets finetune colorrl
+BENCHMARKS ?= detect instances mvextract datasets finetune detectors colorrl
 
 .PHONY: install demo test lint bench pictures
 

@@ -2,11 +2,13 @@
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.harness import (
     CVTOOL,
     ROOT,
+    Command,
     at_least,
     at_most,
     data,
@@ -26,35 +28,42 @@ def last_line(path: Path) -> dict:
 
 
 def train(
-    name: str, task: str, folder: str | Path, seconds: float, score: str, target: float, *options: str
+    name: str,
+    task: str,
+    folder: str | Path,
+    seconds: float,
+    score: str,
+    target: float,
+    *options: object,
+    scoring: Callable[[Path], dict] | None = None,
 ) -> float:
-    """Scores the run through the predicting command and `cvtool eval`."""
-    folder = folder if isinstance(folder, Path) else data(folder)
-    run, val = RUNS / name, folder / "val"
+    """Unless told how to score the run: on the validation part, as training did."""
+    run = RUNS / name
     with scratch() as out:
-        training = [
-            *CVTOOL,
-            "finetune",
-            task,
-            folder,
-            "-o",
-            run,
-            "--overwrite",
-            "--max-time",
-            seconds,
-            *options,
-        ]
-        cost = measure(training, out / "log")
-        measure(
-            [*CVTOOL, task, "-m", run, val / "images" if (val / "images").exists() else val], out / "records"
-        )
-        measure([*CVTOOL, "eval", out / "records", folder, "--subset", "val"], out / "scores")
-        reported, scored = last_line(out / "log")[score], last_line(out / "scores")[score]
-    print(f"{name}: {cost}; last epoch {last_line(run / 'history.jsonl')}")
+        training = [*CVTOOL, "finetune", task, data(folder), "-o", run, "--overwrite", "--max-time", seconds]
+        cost = measure([*training, *options], out / "log")
+        reported = last_line(out / "log")[score]
+    print(f"{name}: {cost}; last epoch {last_line(run / 'history.jsonl')}", flush=True)
+    if scoring:
+        scored = scoring(run)[score]
+    else:
+        val = data(folder) / "val"
+        images = val / "images" if (val / "images").exists() else val
+        scored = scores_of([task, "-m", run, images], [data(folder), "--subset", "val"])[score]
+        at_most("difference from the score that training reported", abs(scored - reported), 0.01)
     at_least(score, scored, target)
-    at_most("difference from the score that training reported", abs(scored - reported), 0.01)
     at_most("seconds", cost.seconds, seconds)
     return scored
+
+
+def scores_of(predicting: Command, truth: Command) -> dict:
+    """Through a predicting command and `cvtool eval`."""
+    with scratch() as out:
+        cost = measure([*CVTOOL, *predicting], out / "records")
+        measure([*CVTOOL, "eval", out / "records", *truth], out / "scores")
+        scores = last_line(out / "scores")
+    print(f"  predicting: {cost};", {name: each for name, each in scores.items() if isinstance(each, float)})
+    return scores
 
 
 def classify() -> None:

@@ -20,7 +20,7 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["OPENVINO_TELEMETRY_OPTOUT"]
 os.environ["PYTHONPATH"] = str(ROOT)
 
 
-def data(name: str) -> Path:
+def data(name: str | Path) -> Path:
     if "CVTOOL_TEST_DATA" not in os.environ:
         sys.exit("set CVTOOL_TEST_DATA to the folder of data sets; see docs/benchmarks.md")
     return Path(os.environ["CVTOOL_TEST_DATA"], name).resolve()

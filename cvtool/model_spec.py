@@ -26,9 +26,18 @@ class Clips(Struct, kw_only=True, omit_defaults=True):
 
 class ModelSpec(Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
-    task: Literal["classify", "segment", "instances", "action", "embed"]
+    task: Literal["classify", "detect", "segment", "instances", "panoptic", "action", "embed"]
     architecture: Literal[
-        "timm", "classifier", "unet", "deeplabv3plus", "boundary", "colorrl", "videomae", "dinov2"
+        "timm",
+        "classifier",
+        "detr",
+        "yolov3",
+        "unet",
+        "deeplabv3plus",
+        "boundary",
+        "colorrl",
+        "videomae",
+        "dinov2",
     ]
     """The first is a published classifier with its own head."""
     options: dict[str, Any] = {}
@@ -37,6 +46,8 @@ class ModelSpec(Struct, kw_only=True):
     """A timm architecture, built with `encoder_options`."""
     encoder_options: dict[str, Any] = {}
     classes: dict[int, str]
+    stuff: list[int] = []
+    """The classes, such as sky, that are not counted as objects."""
     background: bool = False
     """Whether an output for "none of the classes" comes before theirs."""
     mean: tuple[float, float, float]
@@ -49,7 +60,7 @@ class ModelSpec(Struct, kw_only=True):
     least_area: int = 0
     """Smaller objects, in pixels as the network sees them, are taken for noise."""
     threshold: float | None = None
-    """The default for --threshold."""
+    """A detector's score with the best F1 in validation."""
     training: dict[str, Any] = {}
     """How it was made. For people; nothing reads it."""
 
@@ -75,10 +86,15 @@ class ModelSpec(Struct, kw_only=True):
         return self.encoder_options.get("img_size")
 
     @property
+    def default_threshold(self) -> float:
+        """Of a detector. Panoptic DETR's is the paper's."""
+        return (0.85 if self.task == "panoptic" else 0.5) if self.threshold is None else self.threshold
+
+    @property
     def outputs(self) -> list[str]:
         """A name for each of the network's outputs. Those that are not classes start with NUL."""
-        boundary = self.architecture == "boundary"
-        return ["\0background"] * self.background + list(self.classes.values()) + ["\0boundary"] * boundary
+        last = {"boundary": ["\0boundary"], "detr": ["\0no object"]}.get(self.architecture, [])
+        return ["\0background"] * self.background + list(self.classes.values()) + last
 
     @property
     def blueprint(self) -> dict[str, Any]:

@@ -99,6 +99,8 @@ class Record(PathRecord, kw_only=True):
     width: int | None = None
     height: int | None = None
     model: str | None = None
+    names: str | None = None
+    """The file that named the classes of `model`, if that has no names of its own."""
     threshold: float | None = None
     objects: list[Object] | None = None
     segments: list[Segment] | None = None

@@ -93,7 +93,7 @@ def sound_seconds(path):
         return sum(samples.samples / samples.sample_rate for samples in container.decode(audio=0))
 
 
-def save_random_detr(folder, backbone="resnet18", dilation=False, labels=("ant", "bee")):
+def save_random_detr(folder, backbone="resnet18", dilation=False, labels=("ant", "bee"), masks=False):
     """A small DETR with random weights and batch-norm statistics, saved by transformers itself."""
     import torch
     import transformers
@@ -105,7 +105,7 @@ def save_random_detr(folder, backbone="resnet18", dilation=False, labels=("ant",
     config = transformers.DetrConfig(
         backbone_config=resnet,
         dilation=dilation,
-        d_model=32,
+        d_model=128 if masks else 32,
         encoder_layers=2,
         decoder_layers=2,
         num_queries=7,
@@ -114,8 +114,8 @@ def save_random_detr(folder, backbone="resnet18", dilation=False, labels=("ant",
         init_std=0.2,
         id2label=dict(enumerate(labels)),
     )
-    model = transformers.DetrForObjectDetection(config)
-    for name, tensor in model.model.backbone.state_dict().items():
+    model = (transformers.DetrForSegmentation if masks else transformers.DetrForObjectDetection)(config)
+    for name, tensor in getattr(model, "detr", model).model.backbone.state_dict().items():
         if tensor.ndim == 1:
             tensor.uniform_(
                 *((0.3, 0.6) if name.endswith("weight") else (0.9, 1.5) if "var" in name else (-0.2, 0.2))

@@ -42,7 +42,7 @@ def test_a_folder_is_searched_in_sorted_order_without_its_clutter():
     os.symlink("a", "in/alias")
     os.symlink("self.jpg", "in/self.jpg")
     os.mkfifo("in/pipe.jpg")
-    assert paths_of("in", output=Path("in/out").resolve()) == wanted
+    assert paths_of("in", outputs={Path("in/out").resolve()}) == wanted
 
 
 def test_links_that_lead_somewhere_new_are_followed():

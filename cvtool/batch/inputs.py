@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import chain
@@ -59,8 +59,8 @@ class Inputs:
     lists: Sequence[FileList] = ()
     only: str | None = None
     exclude: Sequence[str] = ()
-    output: Path | None = None
-    """The run's own file or folder, resolved. Passed over when a folder is searched."""
+    outputs: set[Path] = field(default_factory=set)
+    """The run's own files and folders, resolved. Passed over when a folder is searched."""
 
     def __iter__(self) -> Iterator[Source]:
         yield from self.foreseeable()
@@ -109,7 +109,7 @@ class Inputs:
 
     def _checked_on_arrival(self, source: Source) -> Source:
         """An input that was not known at the start may lie where the output goes."""
-        if self.output and Path(os.path.realpath(source.path)).is_relative_to(self.output):
+        if any(Path(os.path.realpath(source.path)).is_relative_to(output) for output in self.outputs):
             raise CvtoolError(f"the input {source.path} lies where the output goes; choose another output")
         return source
 
@@ -117,7 +117,7 @@ class Inputs:
         if path == STANDARD_STREAM or not os.path.isdir(path):
             yield self.source(path)
             return
-        for found, problem in walk(path, SUFFIXES_OF[self.only], self._is_excluded, self.output):
+        for found, problem in walk(path, SUFFIXES_OF[self.only], self._is_excluded, self.outputs):
             yield self.source(found, problem)
 
     def _is_excluded(self, relative: str) -> bool:

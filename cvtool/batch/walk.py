@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from cvtool.errors import reason
@@ -11,18 +11,18 @@ _THUMBNAIL_FOLDERS = ("@eaDir", "__MACOSX", "$RECYCLE.BIN")
 
 
 def walk(
-    root: str, suffixes: frozenset[str], is_excluded: Callable[[str], bool], avoid: Path | None
+    root: str, suffixes: frozenset[str], is_excluded: Callable[[str], bool], avoid: Collection[Path]
 ) -> Iterator[tuple[str, str | None]]:
     """Yields each path, spelled as `find` would, with the reason if it is a folder we cannot list.
 
-    `is_excluded` gets paths relative to `root`. The folder `avoid` is not entered.
+    `is_excluded` gets paths relative to `root`. The folders `avoid` are not entered.
     """
     real_root = Path(root).resolve()
     followed: set[Path] = set()
 
     def should_enter(folder: Path) -> bool:
         real = folder.resolve()
-        if real == avoid or folder.name in _THUMBNAIL_FOLDERS:
+        if real in avoid or folder.name in _THUMBNAIL_FOLDERS:
             return False
         if not folder.is_symlink():
             return True

@@ -17,12 +17,19 @@ _FORMATS = {name: format for name, format in FORMATS.items() if name not in ("ma
     shared.threshold,
     shared.classes,
     shared.size,
+    shared.yolo,
     shared.output(_FORMATS),
+    click.option(
+        "--attention",
+        type=shared.ANY_PATH,
+        metavar="DIR",
+        help="Also write, for each object, a picture of where DETR looked.",
+    ),
     shared.frames,
     shared.hardware,
     shared.verbosity,
 )
-def detect(options: Options) -> int:
+def detect(options: Options, attention: str | None) -> int:
     """Find objects and their boxes.
 
     INPUT is an image, a video, a folder (searched recursively), or - for standard input. Each image or
@@ -40,4 +47,9 @@ def detect(options: Options) -> int:
     from cvtool.cli.predicting import predict
     from cvtool.predict.tasks import detector
 
-    return predict(options, plan_run(options, _FORMATS), detector)
+    plan = plan_run(options, _FORMATS)
+    if attention is None:
+        return predict(options, plan, detector)
+    from cvtool.cli.attention import detect_with_attention
+
+    return detect_with_attention(options, plan, attention)

@@ -19,6 +19,7 @@ from cvtool.errors import UsageError
         metavar="MODEL",
         help="Run this model on the truth's images, in place of PREDICTIONS.",
     ),
+    shared.yolo,
     dataset_options.reading,
     shared.classes,
     dataset_options.rename,

@@ -20,7 +20,9 @@ def _check_freeze(context: click.Context, option: click.Parameter, freeze: str |
 
 @click.command()
 @shared.with_options(
-    click.argument("task", type=click.Choice(["classify", "segment", "instances", "action"])),
+    click.argument(
+        "task", type=click.Choice(["classify", "detect", "segment", "instances", "panoptic", "action"])
+    ),
     click.argument("data", type=click.Path()),
     click.option(
         "-o", "--output", type=click.Path(), required=True, metavar="RUN", help="The run folder to write."
@@ -59,13 +61,16 @@ def finetune(options: Options, data: str, **chosen: Any) -> None:
     \b
     TASK       DATA                      -m (the first is the default), or an earlier RUN
     classify   a folder per class        efficientnet_b0, or any timm model
+    detect     boxes or outlines         detr, yolov3, a DETR checkpoint, a Darknet .weights file
     segment    class masks or outlines   unet, deeplabv3plus
-    instances  id masks or outlines      boundary, colorrl
+    instances  id masks or outlines      boundary, colorrl, detr-resnet-50
+    panoptic   COCO panoptic labels      detr-resnet-50, detr-resnet-50-panoptic
     action     videos by class, or lists videomae-small, -tiny, -base, a RUN of mgm-pretrain
 
     \b
     Examples:
       cvtool finetune classify pets/ -o runs/pets && cvtool classify -m runs/pets new/
+      cvtool finetune detect labelled/ -m yolov3 -o runs/parts && cvtool detect -m runs/parts new/
       cvtool finetune segment streets/ -m deeplabv3plus --max-time 600 -o runs/streets
       cvtool finetune instances cells/ -o runs/cells --resume
     """

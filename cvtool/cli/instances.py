@@ -19,6 +19,8 @@ _DETECTOR_OPTIONS = (
     "only",
     "model",
     "size",
+    "iou",
+    "names",
     "every",
     "fps",
 )
@@ -40,6 +42,7 @@ _DETECTOR_OPTIONS = (
     shared.threshold,
     shared.classes,
     shared.size,
+    shared.yolo,
     shared.output(FORMATS),
     shared.frames,
     shared.hardware,
@@ -51,6 +54,7 @@ def instances(
     """Give each object its own mask.
 
     A detector finds the objects, and each of its boxes prompts SAM 2.1. So any detector gets masks.
+    A model with masks of its own, such as a `finetune instances` run, needs no SAM.
 
     \b
     Examples:

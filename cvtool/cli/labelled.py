@@ -15,7 +15,8 @@ from cvtool.formats.datasets.reading import read_dataset
 from cvtool.formats.registry import FORMATS, Layout
 from cvtool.media.source import STANDARD_STREAM
 from cvtool.predict.checkpoint import LocalCheckpoint, find_checkpoint
-from cvtool.predict.classes import choose_labels, classes_of
+from cvtool.predict.classes import choose_labels
+from cvtool.predict.specs import spec_of
 from cvtool.records import ClassTable, Finding, Record
 
 
@@ -38,7 +39,7 @@ def open_labels(
         for record in records:
             start.append(record)
             if record.error is None:
-                table = _class_table(record.model) if record.model else {}
+                table = _class_table(record.model, record.names) if record.model else {}
                 if all(table.get(class_id) == name for class_id, name in dataset.classes.items()):
                     dataset.classes.update(table)
                 break
@@ -94,10 +95,10 @@ def _keep(record: Record, is_wanted: Callable[[Finding], bool]) -> None:
     record.labels = record.labels and [each for each in record.labels if is_wanted(each)]
 
 
-def _class_table(model: str) -> ClassTable:
+def _class_table(model: str, names: str | None) -> ClassTable:
     """Empty if the model is gone, or if finding out could mean a download."""
     with suppress(CvtoolError):
         checkpoint = find_checkpoint(model, ask_timm=False)
         if isinstance(checkpoint, LocalCheckpoint) or (checkpoint.card and checkpoint.card.classes):
-            return classes_of(checkpoint)
+            return spec_of(checkpoint, names).classes
     return {}

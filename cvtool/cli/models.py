@@ -9,8 +9,8 @@ from cvtool.cli.messages import complain
 from cvtool.cli.options import Options
 from cvtool.formats.text import printable
 
-_names = click.argument(
-    "names", nargs=-1, required=True, metavar="MODEL...", shell_complete=shared.model_names
+_models = click.argument(
+    "wanted", nargs=-1, required=True, metavar="MODEL...", shell_complete=shared.model_names
 )
 _to = click.option(
     "--to", type=click.Choice(["table", "jsonl"]), help="[default: table on a terminal, else jsonl]"
@@ -84,8 +84,8 @@ def show(name: str, to: str | None) -> None:
 
 
 @models.command()
-@shared.with_options(_names, shared.device, shared.verbosity)
-def pull(options: Options, names: tuple[str, ...]) -> None:
+@shared.with_options(_models, shared.names, shared.device, shared.verbosity)
+def pull(options: Options, wanted: tuple[str, ...]) -> None:
     """Download and compile models now, so that later runs need no network."""
     from cvtool.backends.hardware import Hardware
     from cvtool.cli.progress import watch_slow_steps
@@ -93,8 +93,8 @@ def pull(options: Options, names: tuple[str, ...]) -> None:
     from cvtool.predict.checkpoint import find_checkpoint
 
     watch_slow_steps(options)
-    for checkpoint in list(map(find_checkpoint, names)):
-        inventory.pull(checkpoint, Hardware.choose(options.device, options.precision))
+    for checkpoint in list(map(find_checkpoint, wanted)):
+        inventory.pull(checkpoint, Hardware.choose(options.device, options.precision), options.names)
 
 
 @models.command()
@@ -136,15 +136,15 @@ def export(options: Options, name: str) -> None:
 
 
 @models.command()
-@_names
-def remove(names: tuple[str, ...]) -> None:
+@_models
+def remove(wanted: tuple[str, ...]) -> None:
     """Delete models from the cache. A folder of your own is left as it is."""
     from rich.filesize import decimal
 
     from cvtool.predict import inventory
     from cvtool.predict.checkpoint import find_checkpoint
 
-    for checkpoint in list(map(find_checkpoint, names)):
+    for checkpoint in list(map(find_checkpoint, wanted)):
         freed = inventory.remove(checkpoint)
         if sys.stderr.isatty():
             complain(

@@ -29,6 +29,8 @@ class Options:
     threshold: float | None = None
     classes: tuple[str, ...] = ()
     size: int | None = None
+    iou: float | None = None
+    names: str | None = None
     to: str | None = None
     output: str | None = None
     overwrite: bool = False
@@ -128,6 +130,18 @@ size = click.option(
     metavar="N",
     help="Short side of the picture that the model sees; smaller is faster.",
 )
+names = click.option(
+    "--names", type=ANY_PATH, metavar="FILE", help="The classes of a Darknet .weights file, one to a line."
+)
+yolo = together(
+    names,
+    click.option(
+        "--iou",
+        type=Number(0, 1),
+        metavar="OVERLAP",
+        help="YOLOv3 drops a box that overlaps a better one by more.  [default: 0.45]",
+    ),
+)
 mask_model = click.option(
     "--mask-model",
     default=DEFAULT_MASK_MODEL,
@@ -190,7 +204,7 @@ def model(default: str = DEFAULT_DETECTOR) -> Decorator:
         show_default=True,
         shell_complete=model_names,
         metavar="MODEL",
-        help="A built-in name, a folder, or a Hugging Face id.",
+        help="A built-in name, a folder or weights file, or a Hugging Face id.",
     )
 
 

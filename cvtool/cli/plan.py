@@ -32,7 +32,7 @@ def plan_run(options: Options, formats: Mapping[str, Format], inputs: Inputs | N
     is_folder = _writes_folder(name, formats[name], options.output, inputs)
     path = options.output or STANDARD_STREAM
     if path != STANDARD_STREAM:
-        inputs.output = Path(os.path.realpath(path))
+        inputs.outputs.add(Path(os.path.realpath(path)))
     output = Output(path, is_folder, options.overwrite, inputs.includes)
     output.check(inputs.foreseeable(), formats[name].ending)
     output.outlasts_signal = formats[name].layout is Layout.STREAM and options.inputs == (STANDARD_STREAM,)

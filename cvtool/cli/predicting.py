@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
+from typing import TypeVar
 
 from cvtool.backends.hardware import Hardware
 from cvtool.batch.jobs import jobs_from_clips, jobs_from_media, with_every_frame
@@ -21,15 +22,24 @@ from cvtool.predict.classifier import WholePicturePredictor
 from cvtool.predict.predictor import Predictor
 from cvtool.predict.request import Request
 
+Chosen = TypeVar("Chosen", bound=Predictor)
+
 
 def predict(
     options: Options, plan: Plan, make_predictor: Callable[[Request], Predictor], **writer_options: object
 ) -> int:
     """Runs a predicting command on its inputs and returns the exit status."""
+    predictor = chosen_predictor(options, make_predictor)
+    return write_results(options, plan, jobs_of_plan(options, plan, predictor), predictor, **writer_options)
+
+
+def chosen_predictor(options: Options, make_predictor: Callable[[Request], Chosen]) -> Chosen:
     watch_slow_steps(options)
-    predictor = make_predictor(
-        Request(options.model, options.threshold, options.classes, options.size, options.mask_model)
-    )
+    asked = ("model", "threshold", "size", "mask_model", "iou", "names")
+    return make_predictor(Request(labels=options.classes, **{name: getattr(options, name) for name in asked}))
+
+
+def jobs_of_plan(options: Options, plan: Plan, predictor: Predictor) -> Generator[Job]:
     inputs, viewing = plan.inputs, _viewing(options, predictor)
     if viewing and viewing.frames > 1:
         inputs.only = inputs.only or "videos"
@@ -37,7 +47,7 @@ def predict(
     jobs = predicted_jobs(options, inputs, predictor, plan.format.keeps_sound, one_picture)
     if viewing and plan.format.needs_pixels:
         jobs = with_every_frame(jobs, choose_hardware(options).threads, plan.format.keeps_sound)
-    return write_results(options, plan, jobs, predictor, **writer_options)
+    return jobs
 
 
 def predicted_jobs(

@@ -51,6 +51,7 @@ _COPIES = {"redact": replace(FORMATS["overlay"], writer="cvtool.formats.pictures
     ),
     shared.classes,
     shared.size,
+    shared.yolo,
     shared.hardware,
     shared.verbosity,
 )

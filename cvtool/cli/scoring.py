@@ -16,6 +16,7 @@ from cvtool.formats.output import Output
 from cvtool.metrics.pairing import align_classes, pair_images
 from cvtool.metrics.scoring import Evaluation, Scores, is_masked
 from cvtool.predict.classes import choose_labels
+from cvtool.predict.request import Request
 from cvtool.records import Record
 from cvtool.wording import shown
 
@@ -42,7 +43,8 @@ def run_model(options: Options, model: str, truth: Dataset) -> tuple[Dataset, in
     is_ranked = not has_segments or any(
         each.thing for record in truth.records for each in record.segments or ()
     )
-    predictor = predictor_for(model, 0 if is_ranked else None, masks=has_segments or is_masked(truth.records))
+    request = Request(model, 0 if is_ranked else None, iou=options.iou, names=options.names)
+    predictor = predictor_for(request, masks=has_segments or is_masked(truth.records))
     records = []
     jobs = predicted_jobs(options, inputs.foreseeable(), predictor)
     with Tally(options, inputs.foreseeable(), None) as tally, closing(jobs):
@@ -82,9 +84,10 @@ def score(predictions: Dataset, truth: Dataset, wanted: Collection[str], report:
         )
     cut = _cut_of(predicted)
     if cut and "recall" in scores:
-        log.warning(
-            f"the predictions were cut at {cut:g}, so AP is understated; use --threshold 0, or eval -m"
-        )
+        if not any(each.thing is False for record in predicted for each in record.segments or ()):
+            log.warning(
+                f"the predictions were cut at {cut:g}, so AP is understated; use --threshold 0, or eval -m"
+            )
         scores = {name: scores[name] for name in ("precision", "recall", "f1")} | {"threshold": cut} | scores
     scores |= {name: value for name, value in (remarks | mismatches).items() if value}
     if report:

@@ -17,6 +17,7 @@ from cvtool.formats.registry import FORMATS
     shared.threshold,
     shared.classes,
     shared.size,
+    shared.yolo,
     shared.output(FORMATS),
     shared.frames,
     shared.hardware,
@@ -26,7 +27,7 @@ def segment(options: Options, panoptic: bool) -> int:
     """Give each class one mask. Masks never overlap.
 
     The default model knows objects: people, cars, dogs and the rest of COCO's 80 classes. It does not
-    know sky, road, grass or walls, and leaves such pixels unlabelled.
+    know sky, road, grass or walls, and leaves such pixels unlabelled; -m detr-resnet-50-panoptic does.
 
     \b
     Examples:

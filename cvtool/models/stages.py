@@ -40,3 +40,7 @@ class Trainable(nn.Module, ABC):
     @abstractmethod
     def stages(self) -> list[Stage]:
         """The same weights, arranged to predict."""
+
+    def networks(self) -> dict[str, list[Stage]]:
+        """All that its predictor runs, by the name of the predictor's attribute."""
+        return {"network": self.stages()}

@@ -13,6 +13,8 @@ from cvtool.models.classifier import Classifier
 from cvtool.models.colorrl.network import ColouringNetwork, shallow_encoder
 from cvtool.models.deeplab import DeepLabDecoder
 from cvtool.models.dense import DenseNetwork
+from cvtool.models.detr.config import DetrConfig
+from cvtool.models.detr.network import Detr
 from cvtool.models.encoders import FeatureMaps, timm_model
 from cvtool.models.layers import Normalize
 from cvtool.models.stages import StagedNetwork, Trainable
@@ -20,6 +22,7 @@ from cvtool.models.unet import UNetDecoder
 from cvtool.models.video.checkpoint import video_network, video_weights
 from cvtool.models.video.config import VideoConfig
 from cvtool.models.weights import load_strictly, read_weights
+from cvtool.models.yolo.network import Yolo
 
 # The decoder, the stride of the logits, and whether the encoder's last stage is dilated.
 _DENSE = {
@@ -51,6 +54,14 @@ class Blueprint:
         if self.architecture == "classifier":
             network = timm_model(*origin, num_classes=0)
             return Classifier(normalize, network, nn.Linear(_width_of(network, self.side), self.outputs))
+        if self.architecture == "detr":
+            detr = Detr(DetrConfig(self.outputs - 1, self.encoder, **self.options))
+            detr.encoder.fold_batch_norms()
+            return detr
+        if self.architecture == "yolov3":
+            yolo = Yolo(normalize, FeatureMaps(*origin, dilated=False), self.outputs, **self.options)
+            yolo.free_axes = {} if "img_size" in self.encoder_options else {0: (1, 2)}
+            return yolo
         if self.architecture == "colorrl":
             encoder = shallow_encoder(*origin)
             parts = (normalize, encoder, UNetDecoder(encoder.channels, encoder.strides), self.outputs)

@@ -11,7 +11,7 @@ from cvtool.backends.network import Recipe, load_network
 from cvtool.masks import Patch, area_of, whole_pixels
 from cvtool.media.frame import Frame, Size
 from cvtool.predict.checkpoint import find_checkpoint
-from cvtool.records import Box, Object
+from cvtool.records import Box, Mask, Object
 
 Logits = NDArray[np.float32]
 
@@ -55,7 +55,6 @@ class BoxMasks:
     ) -> None:
         if not objects:
             return
-        width, height = frame.size
         features = self._encode_image(frame.pixels((self._side, self._side)))
         boxes = np.array([found.box for found in objects]) * self._side / np.tile(frame.size, 2)
         (prompts,) = self._encode_boxes(boxes.astype(np.float32))
@@ -63,16 +62,15 @@ class BoxMasks:
             together = slice(start, start + _BOXES_AT_ONCE)
             (logits,) = self._decode(prompts[together], *features)
             for found, coarse in zip(objects[together], logits, strict=True):
-                found.mask = upsample_in_box(finish(coarse), _widened(found.box), frame.size).encode(
-                    (height, width)
-                )
+                found.mask = mask_in_box(finish(coarse), found.box, frame.size)
                 found.area = found.area and area_of(found.mask)  # a data set's was that of the box
 
 
-def _widened(box: Box) -> Box:
+def mask_in_box(logits: Logits, box: Box, size: Size) -> Mask:
     left, top, right, bottom = box
     across, down = _BOX_MARGIN * (right - left), _BOX_MARGIN * (bottom - top)
-    return left - across, top - down, right + across, bottom + down
+    widened = left - across, top - down, right + across, bottom + down
+    return upsample_in_box(logits, widened, size).encode((size[1], size[0]))
 
 
 def upsample_in_box(logits: Logits, box: Box, size: Size) -> Patch:

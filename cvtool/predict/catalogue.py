@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from cvtool.predict.coco import COCO_CLASSES
+from cvtool.predict.coco import COCO_CLASSES, COCO_STUFF
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,14 @@ BUILT_IN = {
         "DETR on ResNet-101, trained on COCO",
         "43.5 box AP on COCO val2017",
         COCO_CLASSES,
+    ),
+    "detr-resnet-50-panoptic": ModelCard(
+        "panoptic",
+        "facebook/detr-resnet-50-panoptic",
+        "Apache-2.0",
+        "DETR on ResNet-50 with its panoptic head, trained on COCO's things and stuff",
+        "43.4 PQ on COCO val2017",
+        COCO_CLASSES | COCO_STUFF,
     ),
     **{
         f"sam2.1-hiera-{size}": ModelCard(

@@ -13,6 +13,7 @@ from cvtool.errors import CvtoolError, UsageError, reason, suggestion
 from cvtool.model_spec import SPEC_FILE, ModelSpec
 from cvtool.predict import hub
 from cvtool.predict.catalogue import BUILT_IN, ModelCard
+from cvtool.predict.darknet import darknet_spec
 from cvtool.predict.timm_models import timm_hub_id, timm_spec
 from cvtool.predict.video_models import SIZES, TRANSFORMERS_TYPES, built_in_spec, transformers_spec
 
@@ -76,7 +77,7 @@ class Checkpoint(ABC):
 
     def require_task(self, *tasks: str) -> None:
         if self.task not in tasks:
-            command = {"action": "classify"}.get(self.task, self.task)
+            command = {"action": "classify", "panoptic": "segment"}.get(self.task, self.task)
             use = "as --mask-model" if self.task == "masks" else f"as -m of `cvtool {command}`"
             raise UsageError(f"{self.name} is not a model for this job; it works {use}")
 
@@ -86,7 +87,8 @@ class Checkpoint(ABC):
         if model_type not in TASK_OF_MODEL_TYPE:
             known = ", ".join(TASK_OF_MODEL_TYPE)
             raise CvtoolError(f"{self.name} is a model of type {model_type}; cvtool runs {known}")
-        return TASK_OF_MODEL_TYPE[model_type]
+        is_panoptic = "DetrForSegmentation" in settings.get("architectures", ())
+        return "panoptic" if is_panoptic else TASK_OF_MODEL_TYPE[model_type]
 
 
 class HubCheckpoint(Checkpoint):
@@ -128,8 +130,7 @@ class LocalCheckpoint(Checkpoint):
 
     @property
     def identity(self) -> str:
-        files = [self.folder() / name for name in ("config.json", SPEC_FILE, *hub.WEIGHTS_FILES)]
-        states = [file.stat() for file in files if file.exists()]
+        states = [file.stat() for file in self._files() if file.exists()]
         return repr([(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states])
 
     def folder(self) -> Path:
@@ -140,6 +141,25 @@ class LocalCheckpoint(Checkpoint):
     def _settings_folder(self) -> Path:
         return self._folder
 
+    def _files(self) -> list[Path]:
+        return [self.folder() / name for name in ("config.json", SPEC_FILE, *hub.WEIGHTS_FILES)]
+
+
+class DarknetCheckpoint(LocalCheckpoint):
+    def __init__(self, name: str, file: Path) -> None:
+        super().__init__(name, file)
+        self.file = file
+
+    @cached_property
+    def spec(self) -> ModelSpec:
+        return darknet_spec(self.file)
+
+    def folder(self) -> Path:
+        return self.file.parent
+
+    def _files(self) -> list[Path]:
+        return [self.file]
+
 
 def find_checkpoint(name: str, ask_timm: bool = True) -> Checkpoint:
     """`ask_timm` allows the slow import that a timm name needs the first time it is used."""
@@ -149,9 +169,12 @@ def find_checkpoint(name: str, ask_timm: bool = True) -> Checkpoint:
     if name and path.is_dir():
         return LocalCheckpoint(name, path)
     if path.is_file():
+        if path.suffix.lower() == ".weights":
+            return DarknetCheckpoint(name, path)
         if path.name not in hub.WEIGHTS_FILES:
             raise UsageError(
-                f"a weights file must be named {' or '.join(hub.WEIGHTS_FILES)}, beside its config.json"
+                f"a weights file must be named {' or '.join(hub.WEIGHTS_FILES)}, "
+                "beside its config.json, or be Darknet's .weights"
             )
         return LocalCheckpoint(name, path.parent)
     if hub_id := timm_hub_id(name, cache_root(), ask_timm):

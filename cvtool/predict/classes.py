@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from cvtool.errors import CvtoolError, UsageError, suggestion
 from cvtool.predict.checkpoint import Checkpoint
-from cvtool.predict.coco import COCO_CLASSES
+from cvtool.predict.coco import COCO_CLASSES, COCO_STUFF
 from cvtool.predict.timm_models import imagenet_classes
 from cvtool.records import ClassTable
 from cvtool.wording import plain_name
@@ -26,15 +26,10 @@ def classes_of(checkpoint: Checkpoint) -> ClassTable:
     # Checkpoints name COCO's unused ids too ("hat", "mirror"), although nothing trained them.
     if len(named) == max(COCO_CLASSES) + 1 and COCO_CLASSES.items() <= named.items():
         return COCO_CLASSES
+    # The panoptic ones have 250 slots, and names only for the things.
+    if checkpoint.task == "panoptic" and len(named) == 250 and COCO_CLASSES.items() <= named.items():
+        return COCO_CLASSES | COCO_STUFF
     return {class_id: name for class_id, name in sorted(named.items()) if name != "N/A"}
-
-
-def default_threshold(classes: ClassTable) -> float:
-    """DETR's COCO scores run high: at 0.5 more than half of its boxes are wrong, and F1 peaks near 0.9.
-
-    A checkpoint that somebody trained on other classes does not say where its own peak is.
-    """
-    return 0.9 if classes == COCO_CLASSES else 0.5
 
 
 def choose_labels(wanted: Iterable[str], known: Collection[str]) -> frozenset[str]:

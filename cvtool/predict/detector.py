@@ -1,62 +1,67 @@
-"""Boxes from a DETR checkpoint."""
+"""What every predictor of boxes does with its network's candidates."""
+
+from abc import abstractmethod
 
 import numpy as np
 
-from cvtool.backends.hardware import Hardware
-from cvtool.backends.network import Recipe, load_network
+from cvtool.backends.network import Array
 from cvtool.media.frame import Frame, Size
-from cvtool.predict.checkpoint import find_checkpoint
-from cvtool.predict.classes import choose_labels, classes_of, default_threshold
+from cvtool.model_spec import ModelSpec
 from cvtool.predict.request import Request
+from cvtool.predict.trained import TrainedPredictor
 from cvtool.records import Object, Record
 
-_SHORT_SIDE, _LONG_SIDE = 800, 1333
+GRID = 32
+"""The stride of an encoder's last map."""
+_LONG_SHARE = 1333 / 800
 
 
-class Detector:
-    def __init__(self, request: Request) -> None:
-        self.checkpoint = find_checkpoint(request.model)
-        self.classes = classes_of(self.checkpoint)
-        self.threshold = default_threshold(self.classes) if request.threshold is None else request.threshold
-        self._labels = choose_labels(request.labels or self.classes.values(), self.classes.values())
-        self._size = request.size
+class Detector(TrainedPredictor):
+    def __init__(self, spec: ModelSpec, request: Request) -> None:
+        super().__init__(spec, request)
+        self.threshold = spec.default_threshold if request.threshold is None else request.threshold
+        self._table = list(spec.classes.items())
+        self._is_wanted = np.array([label in self._labels for label in spec.classes.values()])
+        self._is_thing = np.array([class_id not in spec.stuff for class_id in spec.classes])
 
-    def load(self, hardware: Hardware) -> None:
-        self._short_side, self._long_side = self._side_limits()
-        options = {"class_ids": list(self.classes)}
-        recipe = Recipe("cvtool.models.detr.checkpoint:load_detector", self.checkpoint, options)
-        self._network = load_network(recipe, hardware)
-
-    def predict(self, record: Record, frame: Frame) -> None:
-        record.model, record.threshold = self.checkpoint.name, self.threshold
-        record.objects = self.find(frame)
-
+    @abstractmethod
     def find(self, frame: Frame, shrink: int = 1) -> list[Object]:
         """Best first. The network sees the picture `shrink` times smaller than usual."""
-        width, height = (max(1, side // shrink) for side in self.input_size(frame.size))
-        boxes, scores, class_ids = self._network(frame.pixels((width, height)))
-        boxes = (boxes * np.tile(frame.size, 2)).round(2)
-        scores = scores.astype(float).round(5)
+
+    def predict(self, record: Record, frame: Frame) -> None:
+        super().predict(record, frame)
+        record.threshold = self.threshold
+
+    def _fill(self, record: Record, frame: Frame) -> None:
+        record.objects = self.find(frame)
+
+    def _sure(self, scores: Array) -> Array:
+        """The candidates that reach the threshold, best first."""
+        order = np.argsort(-scores, kind="stable")
+        return order[_rounded(scores[order]) >= self.threshold]
+
+    def _objects(self, boxes: Array, scores: Array, places: Array, size: Size) -> list[Object]:
+        """`boxes` are xyxy in 0..1, and `places` index the class table."""
+        pixels = (boxes * np.tile(size, 2)).round(2).tolist()
         return [
-            Object(
-                label=label, class_id=int(class_ids[i]), score=float(scores[i]), box=tuple(boxes[i].tolist())
-            )
-            for i in np.argsort(-scores, kind="stable")
-            if scores[i] >= self.threshold and (label := self.classes[class_ids[i]]) in self._labels
+            Object(label=self._table[place][1], class_id=self._table[place][0], score=score, box=tuple(box))
+            for box, score, place in zip(pixels, _rounded(scores).tolist(), places.tolist(), strict=True)
         ]
 
-    def input_size(self, size: Size) -> Size:
-        """Rounded as in the published preprocessing: the short side to the nearest, the long side down."""
-        short, long = sorted(size)
-        scaled_short = min(self._short_side, self._long_side * short / long)
-        sides = max(1, round(scaled_short)), int(scaled_short * long / short)
-        return sides if size[0] <= size[1] else (sides[1], sides[0])
 
-    def _side_limits(self) -> tuple[int, int]:
-        if self._size:
-            return self._size, round(self._size * _LONG_SIDE / _SHORT_SIDE)
-        saved = self.checkpoint.settings("preprocessor_config.json")
-        size = saved.get("size", _SHORT_SIDE)
-        if isinstance(size, int):
-            return size, saved.get("max_size", _LONG_SIDE)
-        return size.get("shortest_edge", _SHORT_SIDE), size.get("longest_edge", _LONG_SIDE)
+def fitted_size(size: Size, short_side: int, long_side: int | None = None) -> Size:
+    """Rounded as in DETR's preprocessing: the short side to the nearest, the long side down."""
+    short, long = sorted(size)
+    scaled_short = min(short_side, (long_side or round(short_side * _LONG_SHARE)) * short / long)
+    sides = max(1, round(scaled_short)), int(scaled_short * long / short)
+    return sides if size[0] <= size[1] else (sides[1], sides[0])
+
+
+def size_on_grid(size: Size, short_side: int) -> Size:
+    """As a trained detector sees a picture: stretched a little, so that no cell of its maps is cut."""
+    width, height = (max(2, round(side / GRID)) * GRID for side in fitted_size(size, short_side))
+    return width, height
+
+
+def _rounded(scores: Array) -> Array:
+    return scores.astype(float).round(5)

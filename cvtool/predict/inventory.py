@@ -8,7 +8,9 @@ from msgspec import Struct
 from cvtool.backends.hardware import Hardware
 from cvtool.predict.catalogue import BUILT_IN
 from cvtool.predict.checkpoint import Checkpoint, HubCheckpoint, cache_root, find_checkpoint
-from cvtool.predict.classes import classes_of, default_threshold
+from cvtool.predict.classes import classes_of
+from cvtool.predict.request import Request
+from cvtool.predict.specs import published_detr_spec
 
 
 class Description(Struct, kw_only=True, omit_defaults=True):
@@ -50,7 +52,7 @@ def describe(checkpoint: Checkpoint) -> Description:
         source=checkpoint.source,
         licence=card.licence if card else "see its source",
         published_accuracy=card.published_accuracy if card else None,
-        threshold=default_threshold(classes) if checkpoint.task == "detect" else None,
+        threshold=_threshold_of(checkpoint),
         state=state,
         cache=str(checkpoint.cache),
         cache_bytes=_size_of(checkpoint.cache),
@@ -58,15 +60,17 @@ def describe(checkpoint: Checkpoint) -> Description:
     )
 
 
-def pull(checkpoint: Checkpoint, hardware: Hardware) -> None:
+def pull(checkpoint: Checkpoint, hardware: Hardware, names: str | None) -> None:
     """Does now whatever the first run would have to do."""
     from cvtool.predict.box_masks import BoxMasks
-    from cvtool.predict.request import Request
     from cvtool.predict.tasks import embedder, predictor_for
 
-    if checkpoint.task == "embed":
-        return embedder(Request(checkpoint.name)).load(hardware)
-    (BoxMasks if checkpoint.task == "masks" else predictor_for)(checkpoint.name).load(hardware)
+    if checkpoint.task == "masks":
+        BoxMasks(checkpoint.name).load(hardware)
+    elif checkpoint.task == "embed":
+        embedder(Request(checkpoint.name)).load(hardware)
+    else:
+        predictor_for(Request(checkpoint.name, names=names)).load(hardware)
 
 
 def remove(checkpoint: Checkpoint) -> int:
@@ -75,6 +79,12 @@ def remove(checkpoint: Checkpoint) -> int:
     if checkpoint.cache.exists():
         shutil.rmtree(checkpoint.cache)
     return freed
+
+
+def _threshold_of(checkpoint: Checkpoint) -> float | None:
+    if checkpoint.task in ("detect", "panoptic"):
+        return (checkpoint.spec or published_detr_spec(checkpoint)).default_threshold
+    return None if checkpoint.card or not checkpoint.spec else checkpoint.spec.threshold
 
 
 def _size_of(folder: Path) -> int:

@@ -1,6 +1,9 @@
 """Segments from any predictor of object masks."""
 
+from collections.abc import Collection, Sequence
+
 import numpy as np
+from numpy.typing import NDArray
 
 from cvtool.backends.hardware import Hardware
 from cvtool.masks import paint_ids
@@ -36,13 +39,20 @@ def segments_of_objects(objects: list[Object], size: Size, panoptic: bool) -> li
     owners = [position if panoptic else labels.index(label) for position, label in enumerate(labels)]
     ids = np.zeros(size[::-1], np.min_scalar_type(len(distinct)), order="F")
     paint_ids([mask for _, mask in distinct], [owner + 1 for owner in owners], ids)
+    return segments_of_ids(ids, [found for found, _ in distinct], panoptic)
+
+
+def segments_of_ids(
+    ids: NDArray[np.integer], objects: Sequence[Object], panoptic: bool, stuff: Collection[int] = ()
+) -> list[Segment]:
+    """`ids` gives each pixel its object, counting from 1. `stuff` are the classes that are not things."""
     runs, segments = ValueRuns.of(ids), []
     for value, area in runs.areas().items():
         if value:
-            found = distinct[value - 1][0]
+            found = objects[value - 1]
             segment = Segment(label=found.label, class_id=found.class_id, area=area, mask=runs.mask([value]))
             if panoptic:
-                segment.score, segment.thing = found.score, True
+                segment.score, segment.thing = found.score, found.class_id not in stuff
             segments.append(segment)
     return segments
 

@@ -14,5 +14,9 @@ class Request:
     """The classes to report; all, if empty."""
     size: int | None = None
     mask_model: str = DEFAULT_MASK_MODEL
+    iou: float | None = None
+    """For non-maximum suppression."""
+    names: str | None = None
+    """The file that names the classes of Darknet weights."""
     top: int = 5
     """How many of a classifier's likeliest classes count."""

@@ -3,30 +3,41 @@
 import pkgutil
 from dataclasses import replace
 
+from cvtool.errors import UsageError
+from cvtool.model_spec import ModelSpec
 from cvtool.predict.box_masks import BoxMasks
 from cvtool.predict.checkpoint import find_checkpoint
-from cvtool.predict.classes import classes_of
 from cvtool.predict.detector import Detector
+from cvtool.predict.detr import AttentiveDetector
+from cvtool.predict.detr_masks import DetrInstances, DetrScenes
 from cvtool.predict.instances import PromptedInstances
 from cvtool.predict.object_segments import ObjectSegments
 from cvtool.predict.predictor import Predictor
 from cvtool.predict.privacy import ThoroughFinder
 from cvtool.predict.request import Request
+from cvtool.predict.specs import spec_of
 
 # The predictor of each architecture. By name, so that a run imports only its own.
 _TRAINED = {
     "timm": "cvtool.predict.classifier:ImageClassifier",
     "classifier": "cvtool.predict.classifier:ImageClassifier",
+    "detr": "cvtool.predict.detr:DetrDetector",
+    "yolov3": "cvtool.predict.yolo:YoloDetector",
     "unet": "cvtool.predict.semantic:SemanticSegmenter",
     "deeplabv3plus": "cvtool.predict.semantic:SemanticSegmenter",
     "boundary": "cvtool.predict.boundary:BoundaryInstances",
     "colorrl": "cvtool.predict.colorrl:ColouredInstances",
     "videomae": "cvtool.predict.classifier:ImageClassifier",
 }
+_FINDS_OBJECTS = ("detect", "instances", "panoptic")
 
 
 def detector(request: Request) -> Predictor:
-    return _native(request, "detect", "instances")
+    return _native(request, *_FINDS_OBJECTS)
+
+
+def attentive_detector(request: Request) -> AttentiveDetector:
+    return AttentiveDetector(_spec(request, *_FINDS_OBJECTS), request)
 
 
 def classifier(request: Request) -> Predictor:
@@ -44,12 +55,21 @@ def embedder(request: Request) -> Predictor:
 
 
 def instance_predictor(request: Request) -> Predictor:
-    found = _native(request, "detect", "instances")
-    return PromptedInstances(found, request.mask_model) if isinstance(found, Detector) else found
+    found = detector(request)
+    if not isinstance(found, Detector):
+        return found
+    if found.spec.task == "detect":
+        return PromptedInstances(found, request.mask_model)
+    return DetrInstances(found.spec, request)
 
 
 def segmenter(request: Request, panoptic: bool = False) -> Predictor:
-    if find_checkpoint(request.model).task == "segment" and not panoptic:
+    task = find_checkpoint(request.model).task
+    if task == "panoptic":
+        scenes = DetrScenes(_spec(request, task), request)
+        scenes.panoptic = panoptic
+        return scenes
+    if task == "segment" and not panoptic:
         return _native(request, "segment")
     return ObjectSegments(instance_predictor(request), panoptic)
 
@@ -57,31 +77,38 @@ def segmenter(request: Request, panoptic: bool = False) -> Predictor:
 def redaction_predictor(request: Request, with_masks: bool) -> Predictor:
     """Unless told otherwise: people or, for a model that does not know them, all classes but background."""
     if not request.labels:
-        known = classes_of(find_checkpoint(request.model)).values()
+        known = _spec(request, *_FINDS_OBJECTS, "segment").classes.values()
         people = [label for label in known if label.casefold() == "person"]
         request = replace(
             request, labels=people or [label for label in known if label.casefold() != "background"]
         )
-    found = _native(request, "detect", "instances", "segment")
+    found = _native(request, *_FINDS_OBJECTS, "segment")
     if isinstance(found, Detector):
         return ThoroughFinder(found, BoxMasks(request.mask_model) if with_masks else None)
     return found
 
 
-def predictor_for(model: str, threshold: float | None = None, masks: bool = False) -> Predictor:
-    """Whatever `model` was made to predict; a detector's boxes also get masks if `masks`."""
-    request = Request(model, threshold)
-    found = _native(request, "detect", "classify", "action", "segment", "instances")
-    return instance_predictor(request) if masks and isinstance(found, Detector) else found
+def predictor_for(request: Request, masks: bool = False) -> Predictor:
+    """Whatever the model was made to predict; a detector's boxes also get masks if `masks`."""
+    task = find_checkpoint(request.model).task
+    if task == "panoptic":  # segments compete for pixels, so they cannot be cut at a threshold afterwards
+        return segmenter(replace(request, threshold=None), panoptic=True)
+    if task == "instances" or (masks and task == "detect"):
+        return instance_predictor(request)
+    return _native(request, "detect", "classify", "action", "segment")
 
 
 def _native(request: Request, *tasks: str) -> Predictor:
     """The model's own predictor, if it was made for one of `tasks`."""
+    spec = _spec(request, *tasks)
+    trained: Predictor = pkgutil.resolve_name(_TRAINED[spec.architecture])(spec, request)
+    return trained
+
+
+def _spec(request: Request, *tasks: str) -> ModelSpec:
     checkpoint = find_checkpoint(request.model)
     checkpoint.require_task(*tasks)
-    if checkpoint.spec is None:
-        return Detector(request)
-    trained: Predictor = pkgutil.resolve_name(_TRAINED[checkpoint.spec.architecture])(
-        checkpoint.spec, request
-    )
-    return trained
+    spec = spec_of(checkpoint, request.names)
+    if request.iou is not None and spec.architecture != "yolov3":
+        raise UsageError(f"--iou is for YOLOv3; {request.model} suppresses no boxes")
+    return spec

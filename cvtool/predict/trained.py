@@ -40,7 +40,8 @@ class TrainedPredictor(ABC):
         self.network = load_network(recipe, hardware)
 
     def predict(self, record: Record, frame: Frame) -> None:
-        record.model, record.threshold = self.request.model, self.request.threshold
+        record.model, record.names = self.request.model, self.request.names
+        record.threshold = self.request.threshold
         self._fill(record, frame)
 
     @abstractmethod

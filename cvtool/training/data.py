@@ -48,16 +48,23 @@ class Data:
 
 def read_data(path: str, settings: Settings) -> Data:
     """Uses the set's own split if it has one. A test part is never touched."""
-    dataset = read_dataset(path, settings.format)
+    # Of two kinds of labels for the same images, these are the ones that surely have masks.
+    preferred = "panoptic" if settings.task in ("panoptic", "instances") else None
+    dataset = read_dataset(path, settings.format, preferred=preferred)
     records = _usable(list(dataset.records), path)
     train = [record for record in records if record.part in (None, "train")]
     val = [record for record in records if record.part == "val"]
     if settings.val:
-        others = _usable(list(read_dataset(settings.val, settings.format).records), settings.val)
+        others = _usable(
+            list(read_dataset(settings.val, settings.format, preferred=preferred).records), settings.val
+        )
         val = [record for record in others if record.part == "val"] or others
         _respell(val, dataset.classes, settings.val)
         held_out = {os.path.realpath(record.file) for record in val}
-        train = [record for record in train if os.path.realpath(record.file) not in held_out]
+        if apart := [record for record in train if os.path.realpath(record.file) not in held_out]:
+            train = apart
+        elif train:
+            log.warning("--val holds every training image, so the scores will not tell how new images fare")
     elif not val and train:
         assign_parts(train, _SPLIT, settings.seed or 0)
         train, val = ([record for record in train if record.part == part] for part in _SPLIT)

@@ -45,15 +45,20 @@ def choose_freezing(asked: str, model: Trainable, images: int, similarity: float
         stages, plan = total - 1, "training the head and the last layers"
     else:
         stages, plan = total // 2, "training the later half and keeping the early, generic layers"
-    reason = (
-        f"freeze {asked}: {images:,} images is {'much' if much else 'little'} data, and it is "
-        f"{'similar to' if similar else 'different from'} what the encoder knows (a linear probe scores "
-        f"{similarity:.2f}), so {plan}; {stages} of {total} encoder stages are frozen"
-    )
+    likeness = "similar to" if similar else "different from"
+    finding = f"it is {likeness} what the encoder knows (a linear probe scores {similarity:.2f}), so {plan}"
+    reason = told(asked, images, finding, stages, total)
     # Transformers, which have no batch norm, forget at a rate that suits convolutional networks.
     is_convolutional = any(isinstance(module, nn.BatchNorm2d) for module in model.encoder.modules())
     rate = (_LOW_RATE if similar else _FULL_RATE) * (1 if is_convolutional else 0.2)
     return Freezing(stages, rate, similar and not much, reason)
+
+
+def told(asked: str, images: int, finding: str, stages: int, total: int) -> str:
+    return (
+        f"freeze {asked}: {images:,} images is {'much' if images >= MUCH_DATA else 'little'} data, and "
+        f"{finding}; {stages} of {total} encoder stages are frozen"
+    )
 
 
 def set_training_mode(model: Trainable, freezing: Freezing) -> None:

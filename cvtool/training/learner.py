@@ -13,7 +13,7 @@ from cvtool.backends.torch_network import checked_device
 from cvtool.errors import CvtoolError, UsageError
 from cvtool.models.stages import Trainable
 from cvtool.training.data import Tensors
-from cvtool.training.freezing import Freezing, set_training_mode
+from cvtool.training.freezing import Freezing
 from cvtool.training.task import Task
 
 # A batch with more pixels than this is split, and its gradients accumulated.
@@ -69,7 +69,7 @@ class Learner:
         )
 
     def begin_training(self) -> None:
-        set_training_mode(self.model, self._freezing)
+        self._task.prepare(self.model, self._freezing)
 
     def step(self, batch: Tensors, rate: float) -> float:
         """Returns the loss. Raises Diverged, with the parameters untouched, if it is not finite."""

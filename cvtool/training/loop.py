@@ -75,7 +75,8 @@ class Loop:
                     self._step(batches)
                     if state.step % self._batches.per_epoch == 0 or state.progress >= 1:
                         self._end_epoch()
-                    elif signals or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
+                    is_due = signals or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES
+                    if is_due and self._saved_step != state.step:
                         self._save()
                     if signals and self._saved_step == state.step:
                         self._listener.note(f"stopped and saved at step {state.step:,}; --resume continues")
@@ -104,25 +105,35 @@ class Loop:
         self._state.progress = max(self._state.progress, self._schedule.progress(self._state.step, closing))
 
     def _end_epoch(self) -> None:
+        state = self._state
+        epoch = (state.step - 1) // self._batches.per_epoch + 1
+        is_validated = state.progress >= 1 or epoch % self._task.epochs_per_validation == 0
+        line = {"epoch": epoch, "step": state.step, "loss": round(statistics.fmean(state.losses), 5)}
+        if is_validated:
+            line |= {name: value for name, value in self._validate(epoch).items() if name != "per_class"}
+        line[f"{self._task.examples_name}_per_second"] = round(self._batches.batch_size / self._step_time, 1)
+        state.history.append(line)
+        state.losses = []
+        if is_validated:
+            self._advance()
+            self._save()
+        self._listener.epoch_done(line)
+
+    def _validate(self, epoch: int) -> Scores:
         state, began, deadline = self._state, time.monotonic(), self._schedule.deadline
         scores = self._validation.scores(deadline and deadline - _CLOSING_SECONDS)
         self._validation_seconds = time.monotonic() - began
         self._learner.begin_training()
-        epoch = (state.step - 1) // self._batches.per_epoch + 1
-        line = {"epoch": epoch, "step": state.step, "loss": round(statistics.fmean(state.losses), 5)}
-        line |= {name: value for name, value in scores.items() if name != "per_class"}
-        line[f"{self._task.examples_name}_per_second"] = round(self._batches.batch_size / self._step_time, 1)
-        state.history.append(line)
-        state.losses = []
         headline = self._task.headline
         # A score on part of the images cannot be weighed against one on all of them.
-        if state.best is None or (
-            PARTIAL not in scores and scores.get(headline, 0) >= state.best.get(headline, 0)
-        ):
+        earlier = [line[headline] for line in state.history if headline in line and PARTIAL not in line]
+        is_best = (
+            PARTIAL not in scores and scores.get(headline, 0) >= max(earlier, default=0) - self._task.noise
+        )
+        if state.best is None or is_best:
             state.best, state.best_step = {"best_epoch": epoch} | scores, state.step
-        self._advance()
-        self._save()
-        self._listener.epoch_done(line)
+            state.spec.threshold = scores.get("threshold")
+        return scores
 
     def _save(self) -> None:
         """Until the first validation, the latest weights count as the best."""
@@ -134,7 +145,8 @@ class Loop:
         self._saved_at, self._saved_step = time.monotonic(), state.step
 
     def _tell_expected_time(self) -> None:
-        seconds = self._schedule.total_steps * self._step_time + self._epochs * self._validation_time
+        validations = self._epochs / self._task.epochs_per_validation
+        seconds = self._schedule.total_steps * self._step_time + validations * self._validation_time
         left = self._schedule.deadline and self._schedule.deadline - time.monotonic()
         epochs = self._epochs if left is None else max(1, round(self._epochs * min(1, left / seconds)))
         seconds = min(seconds, left or seconds)

@@ -17,7 +17,10 @@ def report_page(title: str, state: State, headline: str, validation: Validation)
     columns = list(dict.fromkeys(name for scores in per_class.values() for name in scores))
     curves = [
         html.line_chart(
-            caption, {name: [(line["epoch"], line.get(name, 0)) for line in state.history]}, "epoch", name
+            caption,
+            {name: [(line["epoch"], line[name]) for line in state.history if name in line]},
+            "epoch",
+            name,
         )
         for caption, name in (("Training loss", "loss"), ("Validation score", headline))
     ]
@@ -47,5 +50,5 @@ def report_page(title: str, state: State, headline: str, validation: Validation)
             ),
         ),
         html.section("Validation images, picked at random", *samples),
-        *colouring_sections(validation.predictor, truths),
+        *colouring_sections(validation.predictor(), truths),
     )

@@ -3,56 +3,51 @@
 from dataclasses import dataclass
 
 from msgspec import structs
-from torch import Tensor
 
 from cvtool.errors import UsageError
 from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import Trainable
 from cvtool.models.trainable import Blueprint
 from cvtool.models.weights import load_strictly, read_weights
-from cvtool.predict.catalogue import DEFAULT_CLASSIFIER
+from cvtool.predict.catalogue import DEFAULT_CLASSIFIER, DEFAULT_DETECTOR
 from cvtool.predict.checkpoint import Checkpoint, find_checkpoint
 from cvtool.records import ClassTable
 from cvtool.training.colorrl import with_colouring_options
+from cvtool.training.detector_starts import refitted_detr, refitted_yolo, sized_detr_spec
+from cvtool.training.known_rows import keep_known_rows
 from cvtool.training.settings import Settings
 from cvtool.training.tasks import ARCHITECTURES
 
 _DEFAULT_ENCODER = "resnet18.a1_in1k"
+_DETECTORS = {"detr": refitted_detr, "yolov3": refitted_yolo}
 
 
 @dataclass(frozen=True)
 class Start:
     checkpoint: Checkpoint
     spec: ModelSpec
-    """Of the new model, before its task has fitted it to the data."""
+    """Of the new model, before its task has fitted it to the data. A detector still has its old classes."""
 
     @classmethod
     def of(cls, settings: Settings, classes: ClassTable) -> "Start":
         task, model, architectures = settings.task, settings.model, list(ARCHITECTURES[settings.task])
         architecture = model if model in architectures else architectures[0]
-        if model is None or model in architectures:
-            checkpoint = find_checkpoint(
-                settings.encoder or (DEFAULT_CLASSIFIER if task == "classify" else _DEFAULT_ENCODER)
-            )
-            if checkpoint.spec is None or checkpoint.spec.architecture != "timm":
-                raise UsageError(f"--encoder takes a timm model, which {checkpoint.name} is not")
+        if model is not None and model not in architectures:
+            checkpoint, old = _trained_model(settings, model)
+            architecture = architecture if old.architecture == "timm" else old.architecture
+        elif architecture == "detr":
+            checkpoint, old = _trained_model(settings, DEFAULT_DETECTOR)
         else:
-            choices = "a timm model" if task == "classify" else ", ".join(architectures)
-            wrong = UsageError(f"-m for {task} takes {choices} or an earlier {task} run, not {model}")
-            if settings.encoder:
-                raise UsageError(f"give either -m {model} or --encoder: both say what to start from")
-            if any(model in others for others in ARCHITECTURES.values()):
-                raise wrong
-            checkpoint = find_checkpoint(model)
-            if checkpoint.spec is None or checkpoint.spec.task != task:
-                raise wrong
-            if checkpoint.spec.architecture != "timm":
-                architecture = checkpoint.spec.architecture
-        spec = structs.replace(checkpoint.spec, task=task, architecture=architecture, classes=dict(classes))
+            checkpoint, old = _encoder(settings)
+        if architecture in _DETECTORS:
+            classes = {} if old.architecture == "timm" else old.classes
+        spec = structs.replace(old, task=task, architecture=architecture, classes=dict(classes))
         return cls(checkpoint, with_colouring_options(spec, settings))
 
     def model(self, spec: ModelSpec) -> Trainable:
         """With a new head, which keeps the rows of the classes whose names the old one knew."""
+        if spec.architecture in _DETECTORS:
+            return _DETECTORS[spec.architecture](self.checkpoint, spec)
         old, folder = self.checkpoint.spec, self.checkpoint.folder()
         assert old
         weights = read_weights(folder)
@@ -72,14 +67,32 @@ class Start:
             if spec.task == "classify" or name == "bias":
                 new.zero_()
             if old.task == spec.task and f"{head}.{name}" in weights:
-                _keep_known_rows(new, spec.outputs, weights[f"{head}.{name}"], old.outputs)
+                keep_known_rows(new, spec.outputs, weights[f"{head}.{name}"], old.outputs)
         return model
 
 
-def _keep_known_rows(new: Tensor, new_names: list[str], old: Tensor, old_names: list[str]) -> None:
-    if not old_names or old.numel() * len(new_names) != new.numel() * len(old_names):
-        return  # the old head read other features
-    row_of = {name.casefold(): row for row, name in enumerate(old_names)}
-    for row, name in enumerate(new_names):
-        if name.casefold() in row_of:
-            new.view(len(new_names), -1)[row] = old.reshape(len(old_names), -1)[row_of[name.casefold()]]
+def _encoder(settings: Settings) -> tuple[Checkpoint, ModelSpec]:
+    usual = DEFAULT_CLASSIFIER if settings.task == "classify" else _DEFAULT_ENCODER
+    checkpoint = find_checkpoint(settings.encoder or usual)
+    if checkpoint.spec is None or checkpoint.spec.architecture != "timm":
+        raise UsageError(f"--encoder takes a timm model, which {checkpoint.name} is not")
+    return checkpoint, checkpoint.spec
+
+
+def _trained_model(settings: Settings, model: str) -> tuple[Checkpoint, ModelSpec]:
+    task, architectures = settings.task, ARCHITECTURES[settings.task]
+    choices = "a timm model" if task == "classify" else ", ".join(architectures)
+    wrong = UsageError(f"-m for {task} takes {choices} or an earlier {task} run, not {model}")
+    if settings.encoder:
+        hint = "; --encoder goes with -m yolov3" if task == "detect" else ""
+        raise UsageError(f"give either -m {model} or --encoder: both say what to start from{hint}")
+    if any(model in others for others in ARCHITECTURES.values()):
+        raise wrong
+    checkpoint = find_checkpoint(model)
+    spec = checkpoint.spec
+    if spec is None and "detr" in architectures and checkpoint.task in ("detect", "panoptic"):
+        spec = sized_detr_spec(checkpoint)
+    # A DETR of any task starts any other.
+    if spec is None or not (spec.task == task or (spec.architecture == "detr" and "detr" in architectures)):
+        raise wrong
+    return checkpoint, spec

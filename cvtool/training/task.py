@@ -11,8 +11,9 @@ from torch import Tensor
 from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import Trainable
 from cvtool.predict.trained import TrainedPredictor
+from cvtool.records import Record
 from cvtool.training.data import Data, Tensors
-from cvtool.training.freezing import Freezing, choose_freezing
+from cvtool.training.freezing import Freezing, choose_freezing, set_training_mode
 from cvtool.training.schedule import MOST_LENGTHS
 
 
@@ -26,9 +27,14 @@ class Probe(Struct):
 
 
 class Task(ABC):
-    headline: ClassVar[str]
+    headline: str
     """The score that picks the best weights."""
-    predictor: ClassVar[type[TrainedPredictor]]
+    noise = 0.0
+    """Later weights replace the best unless they score less by more than this."""
+    predictor: type[TrainedPredictor]
+    scoring_threshold: float | None = None
+    """For the predictor in validation. At 0, the run's own threshold is found from the scores."""
+    epochs_per_validation = 1
     batch_size: ClassVar[int]
     learning_rate: ClassVar[float]
     head_rate: ClassVar[float] = 1
@@ -36,7 +42,7 @@ class Task(ABC):
     weight_decay: ClassVar[float] = 0.02
     betas: ClassVar[tuple[float, float]] = (0.9, 0.99)
     largest_gradient: ClassVar[float] = 5.0
-    examples_wanted: ClassVar[int]
+    examples_wanted: int
     """A run of the default length sees at least this many."""
     most_lengths = MOST_LENGTHS
     """A run bounded by time alone stops at this many times the default length."""
@@ -64,6 +70,14 @@ class Task(ABC):
 
     def freezing(self, asked: str, model: Trainable, images: int, probe: Probe) -> Freezing:
         return choose_freezing(asked, model, images, probe.similarity)
+
+    def prepare(self, model: Trainable, freezing: Freezing) -> None:
+        """Before the first batch, and after each validation."""
+        set_training_mode(model, freezing)
+
+    def truth_of(self, record: Record) -> Record:
+        """What of a validation record the model is scored on."""
+        return record
 
     def rate_share(self, parameter: str, freezing: Freezing) -> float:
         """The parameter of that name learns at this multiple of the learning rate."""

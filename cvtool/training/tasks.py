@@ -7,8 +7,10 @@ from cvtool.training.task import Task
 # For each task, its architectures and their trainers. The first architecture is the default.
 ARCHITECTURES = {
     "classify": {"classifier": "classify:Classify"},
+    "detect": {"detr": "detr:DetrTask", "yolov3": "yolo:YoloTask"},
+    "panoptic": {"detr": "detr:DetrTask"},
     "segment": {"unet": "segment:Segment", "deeplabv3plus": "segment:Segment"},
-    "instances": {"boundary": "boundary:Boundary", "colorrl": "colorrl:ColorRL"},
+    "instances": {"boundary": "boundary:Boundary", "colorrl": "colorrl:ColorRL", "detr": "detr:DetrTask"},
     "action": {"videomae": "video.action:Action"},
     "pretrain": {"videomae": "video.pretrain:Pretrain"},
 }

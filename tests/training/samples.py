@@ -1,5 +1,6 @@
 """Small generated data sets whose labels are known exactly."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -87,3 +88,47 @@ def outlines(folder):
     for number in range(4):
         Path(folder, f"labels/{number}.txt").write_text("0 .1 .1 .5 .1 .5 .6\n1 .6 .6 .9 .6 .9 .9 .6 .9\n")
     Path(folder, "classes.txt").write_text("wedge\nblock\n")
+
+
+def write_coco(folder, parts, classes):
+    """`parts` maps train and val to (picture, [(class name, left, top, right, bottom)]) pairs.
+
+    Each box is also its object's outline.
+    """
+    for part, scenes in parts.items():
+        images, annotations = [], []
+        for number, (picture, boxes) in enumerate(scenes):
+            save(picture, f"{folder}/{part}/{number}.png")
+            images.append(
+                {"id": number, "file_name": f"{number}.png", "width": picture.width, "height": picture.height}
+            )
+            for name, left, top, right, bottom in boxes:
+                annotation = {
+                    "id": len(annotations),
+                    "image_id": number,
+                    "category_id": classes.index(name) + 1,
+                }
+                annotation["bbox"] = [left, top, right - left, bottom - top]
+                annotation["segmentation"] = [[left, top, right, top, right, bottom, left, bottom]]
+                annotations.append(annotation)
+        categories = [{"id": number, "name": name} for number, name in enumerate(classes, 1)]
+        content = {"images": images, "annotations": annotations, "categories": categories}
+        Path(folder, part, "_annotations.coco.json").write_text(json.dumps(content))
+    return folder
+
+
+def two_blocks(rng):
+    """A red and a blue block that do not overlap, on grey."""
+    pixels, boxes = np.full((64, 96, 3), 120), []
+    for name, colour, half in zip(("red", "blue"), (RED, BLUE), rng.permutation(2).tolist(), strict=True):
+        width, height = rng.integers(20, 36, 2).tolist()
+        left, top = 48 * half + int(rng.integers(48 - width)), int(rng.integers(64 - height))
+        pixels[top : top + height, left : left + width] = colour
+        boxes.append((name, left, top, left + width, top + height))
+    return noisy(rng, pixels), boxes
+
+
+def blocks(folder, count=24):
+    rng = np.random.default_rng(0)
+    parts = {part: [two_blocks(rng) for _ in range(size)] for part, size in (("train", count), ("val", 6))}
+    return write_coco(folder, parts, ["red", "blue"])

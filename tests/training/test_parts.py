@@ -21,6 +21,7 @@ from cvtool.predict.tiling import Band, bands_of, run_tiled
 from cvtool.records import Record
 from cvtool.training import learner
 from cvtool.training.boundary import between_objects
+from cvtool.training.classify import Classify
 from cvtool.training.data import read_data
 from cvtool.training.decoded import Decoded
 from cvtool.training.freezing import Freezing, choose_freezing, set_training_mode
@@ -104,15 +105,14 @@ def test_a_new_head_keeps_the_rows_of_known_classes():
 
 
 def test_accumulating_a_batch_in_parts_takes_the_same_step(monkeypatch):
-    class Task:
-        head_rate = 1
-        loss = staticmethod(torch.nn.functional.cross_entropy)
+    task = Classify.__new__(Classify)  # its loss and rates need no data
+    task.example_pixels = 64**2
 
     batch, moments = (torch.randint(255, (5, 64, 64, 3), dtype=torch.uint8), torch.arange(5) % 3), []
     for pixels in (10**9, 2 * 64**2):
         monkeypatch.setitem(learner._PIXELS_PER_PASS, "cpu", pixels)
         taught = learner.Learner(
-            build("classifier"), Task, Freezing(0, 1, True, ""), Hardware("cpu", "fp32", 2)
+            build("classifier"), task, Freezing(0, 1, True, ""), Hardware("cpu", "fp32", 2)
         )
         taught.step(batch, 1e-3)
         moments.append(taught.tensors()["exp_avg/encoder.network.conv1.weight"])

@@ -26,18 +26,20 @@ def read_dataset(
     *,
     about: Dataset | None = None,
     clip: bool = True,
+    preferred: str | None = None,
 ) -> Dataset:
     """`subset` is one part, `images` the folder of the images if they are not with the labels.
 
     `about` is the truth that these labels are predictions for: it supplies what they leave out.
     Without `clip`, boxes stay as they were given, as COCO's scores need them.
+    `preferred` is the format to take if the folder holds it beside another.
     """
     path = os.fspath(path)
     for place in (path, images):
         if place not in (None, STANDARD_STREAM) and not os.path.exists(place):
             raise CvtoolError(f"{place}: no such file or folder")
     tree = Tree(path, subset and (part_named(subset) or subset), images, about)
-    format = format or _recognise(tree)
+    format = format or _recognise(tree, preferred)
     dataset: Dataset = import_module(READERS[format]).read(tree)
     dataset.format = dataset.format or format
     records = _with_sound_boxes(_in_subset(dataset.records, tree), path, clip)
@@ -45,7 +47,7 @@ def read_dataset(
     return dataset
 
 
-def _recognise(tree: Tree) -> str:
+def _recognise(tree: Tree, preferred: str | None) -> str:
     if not os.path.isdir(tree.path) and not os.path.isfile(tree.path):
         return "jsonl"  # a pipe can be read only once
     # Any folder of folders of images looks like classes, so that is the last resort.
@@ -55,6 +57,8 @@ def _recognise(tree: Tree) -> str:
         ["folders"],
     ):
         found = [name for name in candidates if import_module(READERS[name]).recognises(tree)]
+        if preferred in found:
+            return preferred
         if len(found) > 1:
             raise UsageError(f"{tree.path} holds labels as {' and '.join(found)}; choose one with --from")
         if found:

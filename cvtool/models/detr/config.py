@@ -16,4 +16,9 @@ class DetrConfig:
     encoder_layers: int = 6
     decoder_layers: int = 6
     queries: int = 100
-    dropout: float = 0.1
+    looks_closer: bool = False
+    """Whether its boxes are corrected by a `CloserLook`."""
+    masks: bool = False
+    """Whether it has the panoptic head."""
+    guided: bool = False
+    """Whether that head is also shown each query's box, which lets it learn from a few dozen images."""

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from PIL import Image
 from safetensors.torch import load_file, save_file
 from torchvision.ops import box_convert
 
@@ -16,8 +17,8 @@ from cvtool.errors import CvtoolError
 from cvtool.models.detr.checkpoint import load_detr
 from cvtool.predict.checkpoint import find_checkpoint
 from cvtool.predict.coco import COCO_CLASSES
-from cvtool.predict.detector import Detector
 from cvtool.predict.request import Request
+from cvtool.predict.tasks import detector
 from tests.support import cvtool, save_random_detr
 
 USED = list(COCO_CLASSES)
@@ -32,9 +33,8 @@ def oracle(folder, pixels):
 
 
 def network(precision, batch_size=1):
-    recipe = Recipe(
-        "cvtool.models.detr.checkpoint:load_detector", find_checkpoint("detr-resnet-50"), {"class_ids": USED}
-    )
+    options = {"blueprint": None, "slots": USED, "extra": None}
+    recipe = Recipe("cvtool.models.detr.checkpoint:load_detector", find_checkpoint("detr-resnet-50"), options)
     return load_network(recipe, Hardware("cpu", precision, 2, batch_size))
 
 
@@ -42,7 +42,7 @@ def network(precision, batch_size=1):
 def published(cat):
     logits, boxes = oracle(find_checkpoint("detr-resnet-50").folder(), np.array(cat))
     scores, best = logits.softmax(-1)[:, USED].max(-1)
-    return box_convert(boxes, "cxcywh", "xyxy").clamp(0, 1).numpy(), scores.numpy(), np.array(USED)[best]
+    return box_convert(boxes, "cxcywh", "xyxy").clamp(0, 1).numpy(), scores.numpy(), best.numpy()
 
 
 @pytest.mark.parametrize("backend", ["openvino", "torch"])
@@ -114,9 +114,48 @@ def test_pickled_code_is_not_run():
     "size", [(640, 480), (427, 640), (500, 500), (640, 200), (333, 1000), (4032, 3024), (1, 1)]
 )
 def test_pictures_are_sized_as_transformers_sizes_them(size):
-    detector = Detector(Request("detr-resnet-50"))
-    detector.load(Hardware.choose())
+    detr = detector(Request("detr-resnet-50"))
+    detr.load(Hardware.choose())
     expected = transformers.DetrImageProcessor()(
         torch.zeros(3, *size[::-1]), input_data_format="channels_first"
     )
-    assert detector.input_size(size) == tuple(expected["pixel_values"][0].shape[:0:-1])
+    assert detr.input_size(size) == tuple(expected["pixel_values"][0].shape[:0:-1])
+
+
+def test_padding_in_a_batch_changes_no_result():
+    transformer = load_detr(save_random_detr("model")).transformer
+    maps = [torch.randn(512, *size) for size in [(3, 4), (5, 2), (1, 1)]]
+    for with_gradients in (True, False):
+        with torch.set_grad_enabled(with_gradients):
+            together = transformer.of_mixed_sizes(maps, [(0, 0)] * 3).objects[-1]
+        for objects, alone in zip(together, maps, strict=True):
+            torch.testing.assert_close(objects, transformer(alone[None]).objects[-1][0], atol=1e-4, rtol=0)
+
+
+def test_attention_equals_transformers(cat):
+    folder, pixels = save_random_detr("model"), np.array(cat.resize((128, 96)))
+    model = transformers.DetrForObjectDetection.from_pretrained(folder, attn_implementation="eager").eval()
+    inputs = transformers.DetrImageProcessor(do_resize=False)(pixels, return_tensors="pt")
+    with torch.no_grad():
+        theirs = model(**inputs, output_attentions=True).cross_attentions[-1].mean(1)
+        trunk, detections = load_detr(folder).stages(extra="attention")
+        ours = detections(*trunk(torch.from_numpy(pixels)[None]))[-1]
+    torch.testing.assert_close(ours, theirs.view(1, 7, 3, 4), atol=1e-4, rtol=0)
+
+
+def test_attention_pictures_are_hot_at_their_own_object(cat, astronaut):
+    both = Image.new("RGB", (900, 300), "grey")
+    both.paste(cat.resize((300, 200)), (0, 50))
+    both.paste(astronaut.resize((300, 300)), (600, 0))
+    Path("in").mkdir()
+    both.save("in/both.png")
+    arguments = ("detect", "in", "--size", 400, "--classes", "cat,person", "--attention", "in/looks")
+    (record,) = cvtool(*arguments).records
+    assert sorted(found["label"] for found in record["objects"]) == ["cat", "person"]
+    for number, found in enumerate(record["objects"], 1):
+        drawn = np.array(Image.open(f"in/looks/both_{number}_{found['label']}.jpg")).astype(int)
+        heat = (abs(drawn - np.array(both) // 2).sum(2) > 60).sum(0)
+        left, right = heat[:450].sum(), heat[450:].sum()
+        assert left > 3 * right if found["label"] == "cat" else right > 3 * left
+    assert "--overwrite" in cvtool(*arguments, status=1).stderr
+    assert len(cvtool(*arguments, "--overwrite").records) == 1  # its own pictures are no input

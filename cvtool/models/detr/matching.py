@@ -1,0 +1,30 @@
+"""Gives each true object the one query that will answer for it."""
+
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+
+from cvtool.models.boxes import ABSENT, overlaps
+
+L1_WEIGHT, GIOU_WEIGHT = 5, 2
+
+
+def matching_costs(logits: Tensor, boxes: Tensor, labels: Tensor, true_boxes: Tensor) -> Tensor:
+    """(L, B, Q, classes + 1) logits and (L, B, Q, 4) boxes of L decoder layers, against (B, M) labels and
+    (B, M, 4) boxes: (L, B, M, Q)."""
+    wanted = labels.clamp(min=0)[None, :, :, None].expand(len(logits), -1, -1, logits.shape[2])
+    chances = logits.softmax(3).transpose(2, 3).gather(2, wanted)
+    pairs = boxes[:, :, None], true_boxes[None, :, :, None]
+    return L1_WEIGHT * (pairs[0] - pairs[1]).abs().sum(4) - GIOU_WEIGHT * overlaps(*pairs)[1] - chances
+
+
+@torch.no_grad()
+def match(logits: Tensor, boxes: Tensor, labels: Tensor, true_boxes: Tensor) -> Tensor:
+    """(L, B, M): the query of each object, at the least total cost; 0 for padding. Needs M ≤ Q."""
+    # A diverged model must get as far as its loss, which tells of it.
+    costs = matching_costs(logits, boxes, labels, true_boxes).nan_to_num(0, 0, 0).cpu()
+    queries = torch.zeros(costs.shape[:3], dtype=torch.long)
+    for image, count in enumerate((labels != ABSENT).sum(1).tolist()):
+        for layer, cost in enumerate(costs[:, image, :count]):
+            queries[layer, image, :count] = torch.from_numpy(linear_sum_assignment(cost.numpy())[1])
+    return queries.to(labels.device)

@@ -1,0 +1,81 @@
+"""Boxes from DETR, and where it looked for each."""
+
+from weakref import WeakKeyDictionary
+
+from cvtool.backends.hardware import Hardware
+from cvtool.backends.network import Array, Network, Recipe, load_network
+from cvtool.errors import UsageError
+from cvtool.media.frame import Frame, Size
+from cvtool.model_spec import ModelSpec
+from cvtool.predict.checkpoint import find_checkpoint
+from cvtool.predict.detector import Detector, fitted_size, size_on_grid
+from cvtool.predict.request import Request
+from cvtool.records import Object, Record
+
+_SHORT_SIDE, _LONG_SIDE = 800, 1333
+
+
+class DetrDetector(Detector):
+    _extra: str | None = None
+    """What else the network is to give; see `Detr.stages`."""
+
+    def __init__(self, spec: ModelSpec, request: Request) -> None:
+        super().__init__(spec, request)
+        self._is_run = bool(spec.options)
+        """Otherwise it is in transformers' layout."""
+
+    def load(self, hardware: Hardware) -> None:
+        slots = range(len(self.classes)) if self._is_run else self.classes
+        self.network = self._load("load_detector", hardware, slots=list(slots), extra=self._extra)
+        if not self._is_run:
+            self._limits = self._published_limits()
+
+    def find(self, frame: Frame, shrink: int = 1) -> list[Object]:
+        return self._look(frame, shrink)[0]
+
+    def input_size(self, size: Size) -> Size:
+        return (
+            size_on_grid(size, self.size) if self._is_run and self.size else fitted_size(size, *self._limits)
+        )
+
+    def _look(
+        self, frame: Frame, shrink: int = 1, stuff: bool = False
+    ) -> tuple[list[Object], Array, list[Array]]:
+        """The objects, the query that found each, and the network's extra outputs.
+
+        With `stuff`, nothing sure is left out: not even classes that the user does not want.
+        """
+        width, height = (max(1, side // shrink) for side in self.input_size(frame.size))
+        boxes, scores, places, *extras = self.network(frame.pixels((width, height)))
+        kept = self._sure(scores)
+        kept = kept if stuff else kept[(self._is_wanted & self._is_thing)[places[kept]]]
+        return self._objects(boxes[kept], scores[kept], places[kept], frame.size), kept, extras
+
+    def _load(self, loader: str, hardware: Hardware, **options: object) -> Network:
+        options["blueprint"] = self.spec.blueprint if self._is_run else None
+        checkpoint = find_checkpoint(self.request.model)
+        return load_network(Recipe(f"cvtool.models.detr.checkpoint:{loader}", checkpoint, options), hardware)
+
+    def _published_limits(self) -> tuple[int, int | None]:
+        if self.size:
+            return self.size, None
+        saved = find_checkpoint(self.request.model).settings("preprocessor_config.json")
+        size = saved.get("size", _SHORT_SIDE)
+        if isinstance(size, int):
+            return size, saved.get("max_size", _LONG_SIDE)
+        return size.get("shortest_edge", _SHORT_SIDE), size.get("longest_edge", _LONG_SIDE)
+
+
+class AttentiveDetector(DetrDetector):
+    _extra = "attention"
+
+    def __init__(self, spec: ModelSpec, request: Request) -> None:
+        if spec.architecture != "detr":
+            raise UsageError(f"--attention needs a DETR, which {request.model} is not")
+        super().__init__(spec, request)
+        self.attention: WeakKeyDictionary[Frame, Array] = WeakKeyDictionary()
+        """For as long as a frame lives: a coarse map for each of its objects."""
+
+    def _fill(self, record: Record, frame: Frame) -> None:
+        record.objects, queries, (maps,) = self._look(frame)
+        self.attention[frame] = maps[queries]

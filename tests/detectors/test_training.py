@@ -1,0 +1,192 @@
+"""Training detectors: through the commands, and the parts that are theirs alone."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from cvtool.backends.hardware import Hardware
+from cvtool.models.detr.checkpoint import load_detr
+from cvtool.records import Object, Record
+from cvtool.training.data import read_data
+from cvtool.training.finetune import _begin
+from cvtool.training.learner import Learner
+from cvtool.training.objects import _safe_flips
+from cvtool.training.scenes import Scene
+from cvtool.training.settings import Settings
+from cvtool.training.start import Start
+from tests.support import cvtool, decoded, save_random_detr
+from tests.training.samples import blocks, save, two_blocks, write_coco
+
+CPU = Hardware("cpu", "fp32", 2)
+
+
+@pytest.fixture(scope="module")
+def small_detr(tmp_path_factory):
+    return str(save_random_detr(tmp_path_factory.mktemp("detr"), masks=True))
+
+
+def test_yolo_learns_and_its_run_needs_no_options():
+    blocks("data")
+    options = ("-m", "yolov3", "--size", 64, "--epochs", 45, "--batch-size", 6)
+    *epochs, best = cvtool("finetune", "detect", "data", *options, "-o", "run").records
+    assert len(epochs) == 45 and "box_ap" in epochs[-1] and best["box_ap50"] > 0.9
+    assert json.loads(Path("run/model.json").read_bytes())["threshold"] == best["threshold"]
+    picture, boxes = two_blocks(np.random.default_rng(5))
+    picture.resize((480, 320)).save("new.png")
+    (record,) = cvtool("detect", "new.png", "-m", "run").records
+    assert record["threshold"] == best["threshold"]
+    for name, *box in boxes:
+        found = next(each for each in record["objects"] if each["label"] == name)
+        np.testing.assert_allclose(np.array(found["box"]) / 5, box, atol=6)
+    (scores,) = cvtool("eval", "-m", "run", "data", "--subset", "val").records
+    assert scores["box_ap50"] > 0.9
+
+
+def panoptic_set(folder):
+    """Two blocks on a floor."""
+    rng, images, annotations = np.random.default_rng(0), [], []
+    for number in range(4):
+        picture, boxes = two_blocks(rng)
+        ids = np.zeros((64, 96, 3), np.uint8) + np.uint8([3, 0, 0])
+        for value, (_, left, top, right, bottom) in enumerate(boxes, 1):
+            ids[top:bottom, left:right, 0] = value
+        save(picture, f"{folder}/images/{number}.png")
+        save(Image.fromarray(ids), f"{folder}/panoptic/{number}.png")
+        images.append({"id": number, "file_name": f"{number}.png", "width": 96, "height": 64})
+        segments = [{"id": value, "category_id": value} for value in (1, 2, 3)]
+        annotations.append({"image_id": number, "file_name": f"{number}.png", "segments_info": segments})
+    names = enumerate(["red", "blue", "floor"], 1)
+    categories = [{"id": value, "name": name, "isthing": int(value < 3)} for value, name in names]
+    content = {"images": images, "annotations": annotations, "categories": categories}
+    Path(folder, "panoptic.json").write_text(json.dumps(content))
+    return folder
+
+
+def test_the_panoptic_head_learns_things_and_stuff():
+    data = panoptic_set("data")
+    options = ("--val", data, "--size", 64, "--epochs", 60)
+    assert cvtool("finetune", "panoptic", data, *options, "-o", "run").records[-1]["pq"] > 0.5
+    (record,) = cvtool("segment", "--panoptic", "data/images/0.png", "-m", "run").records
+    floor = next(each for each in record["segments"] if each["label"] == "floor")
+    truth = np.array(Image.open("data/panoptic/0.png"))[..., 0] == 3
+    assert not floor["thing"] and (decoded(floor["mask"]) == truth).mean() > 0.85
+    (record,) = cvtool("instances", "data/images/0.png", "-m", "run", "--threshold", 0.5).records
+    assert {each["label"] for each in record["objects"] if "mask" in each} == {"red", "blue"}
+
+
+def begun(path, **settings):
+    settings = Settings(size=64, **settings)
+    state, task, model = _begin(read_data(path, settings), settings, CPU)
+    return state, task, Learner(model, task, state.freezing, CPU)
+
+
+@pytest.mark.parametrize(
+    ("task", "model", "freeze"),
+    [("detect", "yolov3", None), ("detect", None, None), ("instances", None, None), ("instances", None, "3")],
+)
+def test_empty_and_crowded_images_of_one_class_train(task, model, freeze, small_detr):
+    picture = Image.new("RGB", (200, 150))
+    crowd = [("cell", x, y, x + 8, y + 8) for x in range(0, 200, 10) for y in range(0, 150, 10)]
+    scenes = [(picture, crowd), (picture, []), (picture.resize((90, 300)), []), (picture, crowd[:1])]
+    data = write_coco("data", {"train": scenes, "val": scenes[3:]}, ["cell"])
+    state, trainer, learner = begun(data, task=task, model=model or small_detr, freeze=freeze)
+    assert state.spec.options.get("queries", math.inf) > 300
+    for images in ([0, 1, 2, 3], [1, 2], [3]):
+        assert 0 < learner.step(trainer.batch(images, state.probe), 1e-4) < math.inf
+    trained = {name for name, parameter in learner.model.named_parameters() if parameter.requires_grad}
+    assert {f"exp_avg/{name}" for name in trained} <= learner.tensors().keys()
+
+
+def test_known_classes_keep_their_rows_and_their_detector(cat):
+    scenes = [(cat, [("Cat", 0, 0, 451, 300)])]
+    data = write_coco("data", {"train": scenes, "val": scenes}, ["unseen", "dining_table", "Cat", "dog"])
+    settings = Settings(task="instances", model="detr-resnet-50", size=256)
+    state, task, model = _begin(read_data(data, settings), settings, CPU)
+    published = load_detr(Start.of(settings, {}).checkpoint.folder()).head.classes.weight
+    assert list(state.spec.classes.values()) == ["dining_table", "Cat", "dog"]
+    assert model.head.classes.weight.equal(published[[67, 17, 18, 91]])
+    Learner(model, task, state.freezing, CPU)
+    assert {name.split(".")[0] for name, each in model.named_parameters() if each.requires_grad} == {
+        "mask_head"
+    }
+
+
+def test_a_detr_run_resumes_exactly_and_starts_another_task(small_detr):
+    from cvtool.training.batches import Batches
+
+    data = blocks("data", 8)
+    state, task, learner = begun(data, task="instances", model=small_detr)
+    _, fresh_task, fresh = begun(data, task="instances", model=small_detr)
+    for step in range(3):
+        batches = Batches(task, state.probe, 2, 0)
+        if step == 2:  # as after a restart: the same weights, and no features kept
+            fresh.restore({name: tensor.clone() for name, tensor in learner.tensors().items()})
+            fresh.step(Batches(fresh_task, state.probe, 2, 0)[step], 1e-3)
+        learner.step(batches[step], 1e-3)
+    assert all(fresh.tensors()[name].equal(tensor) for name, tensor in learner.tensors().items())
+
+
+def test_data_and_starts_that_do_not_suit_are_refused():
+    picture = Image.new("RGB", (64, 64))
+    write_coco("empty", {"train": [(picture, [])], "val": [(picture, [("a", 1, 1, 9, 9)])]}, ["a"])
+    for arguments, status, message in [
+        (["detect", "empty", "-m", "yolov3"], 1, "no training image has a box"),
+        (["detect", "empty", "--encoder", "resnet18.a1_in1k"], 2, "-m yolov3"),
+    ]:
+        assert message in cvtool("finetune", *arguments, "-o", "run", status=status).stderr
+    assert not Path("run").exists()
+
+
+@given(st.integers(0, 999), st.booleans())
+def test_boxes_and_ids_follow_the_pixels(seed, with_ids):
+    torch.manual_seed(seed)
+    picture, boxes = two_blocks(np.random.default_rng(seed))
+    pixels, ids = torch.from_numpy(np.array(picture)).permute(2, 0, 1), torch.zeros(64, 96, dtype=torch.int16)
+    for number, (_, left, top, right, bottom) in enumerate(boxes, 1):
+        ids[top:bottom, left:right] = number
+    corners = torch.tensor([box[1:] for box in boxes]).float()
+    scene = Scene(pixels, torch.tensor([0, 2]), corners, ids if with_ids else None)
+    scene = scene.flipped(seed % 2).zoomed(0.6 + seed % 7 / 5, (80, 64))
+    for number, (channel, box) in enumerate(zip(scene.labels.tolist(), scene.boxes, strict=True), 1):
+        shown = scene.pixels[channel] > 170
+        if (box[2:] - box[:2]).min() > 2:
+            rows, columns = shown.nonzero(as_tuple=True)
+            np.testing.assert_allclose(
+                box, [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], atol=1.5
+            )
+        assert not with_ids or ((scene.ids == number) != shown).float().mean() < 0.04
+
+
+def records_with(label, count, low=(0, 0), high=(90, 90), side=10):
+    corners = np.random.default_rng(0).uniform(low, high, (30, count, 2))
+    return [
+        Record(
+            path="",
+            width=100,
+            height=100,
+            objects=[Object(label=label, box=(*at, *(at + side))) for at in each],
+        )
+        for each in corners
+    ]
+
+
+@pytest.mark.parametrize(
+    ("label", "count", "high", "axes"),
+    [
+        ("cell", 12, (90, 90), [0, 1]),
+        ("cell", 1, (90, 90), [0]),
+        ("person", 12, (90, 90), [0]),
+        ("lamp", 12, (90, 40), [0]),
+        ("heart", 1, (30, 90), []),
+        ("turn_left", 12, (90, 90), []),
+    ],
+)
+def test_only_flips_that_leave_labels_true_are_used(label, count, high, axes):
+    assert _safe_flips(records_with(label, count, high=high), {0: label}) == axes
