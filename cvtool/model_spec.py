@@ -86,6 +86,10 @@ class ModelSpec(Struct, kw_only=True):
         return self.encoder_options.get("img_size")
 
     @property
+    def stuff_names(self) -> set[str]:
+        return {self.classes[class_id] for class_id in self.stuff}
+
+    @property
     def default_threshold(self) -> float:
         """Of a detector. Panoptic DETR's is the paper's."""
         return (0.85 if self.task == "panoptic" else 0.5) if self.threshold is None else self.threshold

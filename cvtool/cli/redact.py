@@ -7,9 +7,8 @@ import click
 from cvtool.cli import options as shared
 from cvtool.cli.options import Options
 from cvtool.formats.registry import FORMATS
+from cvtool.predict.catalogue import REDACTION_THRESHOLD
 
-# Far below a detector's own: a blurred lamp post costs nothing, and a missed person is a leak.
-THRESHOLD = 0.2
 _COPIES = {"redact": replace(FORMATS["overlay"], writer="cvtool.formats.pictures.redaction:RedactionWriter")}
 
 
@@ -44,10 +43,8 @@ _COPIES = {"redact": replace(FORMATS["overlay"], writer="cvtool.formats.pictures
     click.option(
         "--threshold",
         type=shared.Number(0, 1),
-        default=THRESHOLD,
-        show_default=True,
         metavar="SCORE",
-        help="Lowest score to hide.",
+        help=f"Lowest score to hide.  [default: {REDACTION_THRESHOLD}, or half of a run's own if less]",
     ),
     shared.classes,
     shared.size,

@@ -44,7 +44,7 @@ def run_model(options: Options, model: str, truth: Dataset) -> tuple[Dataset, in
         each.thing for record in truth.records for each in record.segments or ()
     )
     request = Request(model, 0 if is_ranked else None, iou=options.iou, names=options.names)
-    predictor = predictor_for(request, masks=has_segments or is_masked(truth.records))
+    predictor = predictor_for(request, has_segments or is_masked(truth.records), scenes=has_segments)
     records = []
     jobs = predicted_jobs(options, inputs.foreseeable(), predictor)
     with Tally(options, inputs.foreseeable(), None) as tally, closing(jobs):

@@ -21,6 +21,8 @@ DEFAULT_CLASSIFIER = "efficientnet_b0"
 DEFAULT_ENCODER = "dinov2-small"
 DEFAULT_VIDEO_MODEL = "videomae-small"
 DEFAULT_MASK_MODEL = "sam2.1-hiera-tiny"
+# Far below a detector's own: a blurred lamp post costs nothing, and a missed person is a leak.
+REDACTION_THRESHOLD = 0.2
 
 BUILT_IN = {
     "detr-resnet-50": ModelCard(

@@ -13,7 +13,8 @@ from cvtool.records import Object, Record
 
 GRID = 32
 """The stride of an encoder's last map."""
-_LONG_SHARE = 1333 / 800
+SHORT_SIDE, LONG_SIDE = 800, 1333
+"""Of what a published DETR sees. Other detectors keep to their ratio."""
 
 
 class Detector(TrainedPredictor):
@@ -52,7 +53,7 @@ class Detector(TrainedPredictor):
 def fitted_size(size: Size, short_side: int, long_side: int | None = None) -> Size:
     """Rounded as in DETR's preprocessing: the short side to the nearest, the long side down."""
     short, long = sorted(size)
-    scaled_short = min(short_side, (long_side or round(short_side * _LONG_SHARE)) * short / long)
+    scaled_short = min(short_side, (long_side or round(short_side * LONG_SIDE / SHORT_SIDE)) * short / long)
     sides = max(1, round(scaled_short)), int(scaled_short * long / short)
     return sides if size[0] <= size[1] else (sides[1], sides[0])
 
@@ -61,6 +62,17 @@ def size_on_grid(size: Size, short_side: int) -> Size:
     """As a trained detector sees a picture: stretched a little, so that no cell of its maps is cut."""
     width, height = (max(2, round(side / GRID)) * GRID for side in fitted_size(size, short_side))
     return width, height
+
+
+def size_in_square(size: Size, side: int) -> Size:
+    width, height = (max(1, length * side // max(size)) for length in size)
+    return width, height
+
+
+def seen_size(size: Size, spec: ModelSpec) -> Size:
+    """Of a picture, as a run's network sees it."""
+    assert spec.size
+    return size_in_square(size, spec.fixed_side) if spec.fixed_side else size_on_grid(size, spec.size)
 
 
 def _rounded(scores: Array) -> Array:

@@ -8,21 +8,22 @@ from cvtool.errors import UsageError
 from cvtool.media.frame import Frame, Size
 from cvtool.model_spec import ModelSpec
 from cvtool.predict.checkpoint import find_checkpoint
-from cvtool.predict.detector import Detector, fitted_size, size_on_grid
+from cvtool.predict.detector import LONG_SIDE, SHORT_SIDE, Detector, fitted_size, size_on_grid
 from cvtool.predict.request import Request
 from cvtool.records import Object, Record
-
-_SHORT_SIDE, _LONG_SIDE = 800, 1333
 
 
 class DetrDetector(Detector):
     _extra: str | None = None
     """What else the network is to give; see `Detr.stages`."""
+    _reports_stuff = False
 
     def __init__(self, spec: ModelSpec, request: Request) -> None:
         super().__init__(spec, request)
         self._is_run = bool(spec.options)
         """Otherwise it is in transformers' layout."""
+        if request.labels and not self._reports_stuff and (stuff := self._labels & spec.stuff_names):
+            raise UsageError(f"{min(stuff)} is stuff, which has no objects; `cvtool segment` labels it")
 
     def load(self, hardware: Hardware) -> None:
         slots = range(len(self.classes)) if self._is_run else self.classes
@@ -38,17 +39,15 @@ class DetrDetector(Detector):
             size_on_grid(size, self.size) if self._is_run and self.size else fitted_size(size, *self._limits)
         )
 
-    def _look(
-        self, frame: Frame, shrink: int = 1, stuff: bool = False
-    ) -> tuple[list[Object], Array, list[Array]]:
+    def _look(self, frame: Frame, shrink: int = 1) -> tuple[list[Object], Array, list[Array]]:
         """The objects, the query that found each, and the network's extra outputs.
 
-        With `stuff`, nothing sure is left out: not even classes that the user does not want.
+        Where stuff is reported, unwanted classes are not yet left out: they too compete for pixels.
         """
         width, height = (max(1, side // shrink) for side in self.input_size(frame.size))
         boxes, scores, places, *extras = self.network(frame.pixels((width, height)))
         kept = self._sure(scores)
-        kept = kept if stuff else kept[(self._is_wanted & self._is_thing)[places[kept]]]
+        kept = kept if self._reports_stuff else kept[(self._is_wanted & self._is_thing)[places[kept]]]
         return self._objects(boxes[kept], scores[kept], places[kept], frame.size), kept, extras
 
     def _load(self, loader: str, hardware: Hardware, **options: object) -> Network:
@@ -60,10 +59,10 @@ class DetrDetector(Detector):
         if self.size:
             return self.size, None
         saved = find_checkpoint(self.request.model).settings("preprocessor_config.json")
-        size = saved.get("size", _SHORT_SIDE)
+        size = saved.get("size", SHORT_SIDE)
         if isinstance(size, int):
-            return size, saved.get("max_size", _LONG_SIDE)
-        return size.get("shortest_edge", _SHORT_SIDE), size.get("longest_edge", _LONG_SIDE)
+            return size, saved.get("max_size", LONG_SIDE)
+        return size.get("shortest_edge", SHORT_SIDE), size.get("longest_edge", LONG_SIDE)
 
 
 class AttentiveDetector(DetrDetector):

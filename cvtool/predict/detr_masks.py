@@ -45,9 +45,10 @@ class DetrScenes(DetrInstances):
     """Each pixel goes to the query that is surest of it."""
 
     panoptic = True
+    _reports_stuff = True
 
     def _fill(self, record: Record, frame: Frame) -> None:
-        found, queries, extras = self._look(frame, stuff=True)
+        found, queries, extras = self._look(frame)
         record.segments = []
         if not found:
             return

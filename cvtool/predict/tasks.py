@@ -6,7 +6,9 @@ from dataclasses import replace
 from cvtool.errors import UsageError
 from cvtool.model_spec import ModelSpec
 from cvtool.predict.box_masks import BoxMasks
+from cvtool.predict.catalogue import REDACTION_THRESHOLD
 from cvtool.predict.checkpoint import find_checkpoint
+from cvtool.predict.classes import choose_labels
 from cvtool.predict.detector import Detector
 from cvtool.predict.detr import AttentiveDetector
 from cvtool.predict.detr_masks import DetrInstances, DetrScenes
@@ -76,26 +78,30 @@ def segmenter(request: Request, panoptic: bool = False) -> Predictor:
 
 def redaction_predictor(request: Request, with_masks: bool) -> Predictor:
     """Unless told otherwise: people or, for a model that does not know them, all classes but background."""
-    if not request.labels:
-        known = _spec(request, *_FINDS_OBJECTS, "segment").classes.values()
-        people = [label for label in known if label.casefold() == "person"]
-        request = replace(
-            request, labels=people or [label for label in known if label.casefold() != "background"]
-        )
+    spec = _spec(request, *_FINDS_OBJECTS, "segment")
+    known = spec.classes.values()
+    people = [label for label in known if label.casefold() == "person"]
+    labels = request.labels or people or [label for label in known if label.casefold() != "background"]
+    request = replace(request, labels=labels)
+    if choose_labels(labels, known) & spec.stuff_names:
+        return segmenter(request)
+    if request.threshold is None:
+        request = replace(request, threshold=min(REDACTION_THRESHOLD, (spec.threshold or 1) / 2))
     found = _native(request, *_FINDS_OBJECTS, "segment")
     if isinstance(found, Detector):
         return ThoroughFinder(found, BoxMasks(request.mask_model) if with_masks else None)
     return found
 
 
-def predictor_for(request: Request, masks: bool = False) -> Predictor:
-    """Whatever the model was made to predict; a detector's boxes also get masks if `masks`."""
+def predictor_for(request: Request, masks: bool = False, scenes: bool = True) -> Predictor:
+    """Whatever the model was made to predict. A detector's boxes also get masks if `masks`, and a panoptic
+    model gives objects unless `scenes`."""
     task = find_checkpoint(request.model).task
-    if task == "panoptic":  # segments compete for pixels, so they cannot be cut at a threshold afterwards
+    if task == "panoptic" and scenes:  # segments compete for pixels, so they cannot be cut afterwards
         return segmenter(replace(request, threshold=None), panoptic=True)
-    if task == "instances" or (masks and task == "detect"):
+    if task == "instances" or (masks and task in _FINDS_OBJECTS):
         return instance_predictor(request)
-    return _native(request, "detect", "classify", "action", "segment")
+    return _native(request, "detect", "panoptic", "classify", "action", "segment")
 
 
 def _native(request: Request, *tasks: str) -> Predictor:

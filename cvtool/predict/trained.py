@@ -25,7 +25,7 @@ class TrainedPredictor(ABC):
         self.classes = spec.classes
         self.size = request.size or spec.size
         self._labels = choose_labels(request.labels or spec.classes.values(), spec.classes.values())
-        if spec.task == "classify" and spec.fixed_side not in (None, self.size):
+        if spec.task in ("classify", "detect") and spec.fixed_side not in (None, self.size):
             raise UsageError(f"{request.model} takes only --size {spec.fixed_side}")
 
     @property

@@ -6,7 +6,7 @@ from cvtool.backends.hardware import Hardware
 from cvtool.backends.network import Array, Recipe, load_network
 from cvtool.media.frame import Frame, Size
 from cvtool.predict.checkpoint import DarknetCheckpoint, find_checkpoint
-from cvtool.predict.detector import GRID, Detector, size_on_grid
+from cvtool.predict.detector import GRID, Detector, size_in_square, size_on_grid
 from cvtool.predict.suppression import suppress_overlaps
 from cvtool.records import Object
 
@@ -58,5 +58,4 @@ class YoloDetector(Detector):
             fitted = size_on_grid(size, self.size // shrink)
             return fitted, fitted
         side = self.spec.fixed_side or max(2, round(self.size / GRID)) * GRID
-        width, height = (max(1, length * side // max(size) // shrink) for length in size)
-        return (width, height), (side, side)
+        return size_in_square(size, side // shrink), (side, side)

@@ -12,6 +12,7 @@ from cvtool.errors import CvtoolError, InputError, UsageError
 from cvtool.formats.datasets.dataset import log
 from cvtool.formats.datasets.reading import read_dataset
 from cvtool.formats.datasets.splitting import assign_parts
+from cvtool.formats.datasets.tree import blaming
 from cvtool.media.clips import read_clips
 from cvtool.media.frame import Frame, settle_size
 from cvtool.media.reading import read_frames
@@ -91,7 +92,12 @@ def _usable(records: list[Record], path: str) -> list[Record]:
         log.warning(f"{path}: left out the error records of {examples(failed)}")
     if missing := [record.path for record in records if not record.error and not os.path.isfile(record.file)]:
         raise CvtoolError(f"{path}: images are missing: {examples(missing)}")
-    return [record for record in records if not record.error]
+    records = [record for record in records if not record.error]
+    for record in records:
+        if record.labels is None and not (record.width and record.height):
+            with blaming(record.file):
+                frame_of(record)  # which gives it its size
+    return records
 
 
 def frame_of(record: Record) -> Frame:

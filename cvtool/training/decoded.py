@@ -16,7 +16,7 @@ from cvtool.records import Record
 from cvtool.training.data import Tensors
 from cvtool.wording import examples
 
-_CACHE_BYTES = min(8 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4)
+CACHE_BYTES = min(8 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4)
 # An image this large gives dozens of crops an epoch, too many to decode it for each.
 _WORTH_SPILLING = 8 << 20
 
@@ -30,7 +30,7 @@ class Decoded:
         records: Sequence[Record],
         decode: Callable[[Record], Tensors],
         threads: int,
-        budget: int = _CACHE_BYTES,
+        budget: int = CACHE_BYTES,
     ) -> None:
         self._records = records
         self._decode = decode

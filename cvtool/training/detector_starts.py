@@ -9,6 +9,8 @@ from torch import nn
 from cvtool.model_spec import ModelSpec
 from cvtool.models.detr.checkpoint import load_detr, read_config
 from cvtool.models.detr.closer_look import CloserLook
+from cvtool.models.detr.config import DetrConfig
+from cvtool.models.detr.heads import DetectionHeads
 from cvtool.models.detr.masks import MaskHead
 from cvtool.models.detr.network import Detr
 from cvtool.models.trainable import Blueprint
@@ -18,8 +20,10 @@ from cvtool.models.yolo.network import ANCHORS_PER_CELL, Yolo
 from cvtool.predict.checkpoint import Checkpoint, DarknetCheckpoint
 from cvtool.predict.specs import published_detr_spec
 from cvtool.training.known_rows import keep_known_rows
+from cvtool.wording import plain_name
 
 _QUERY_JITTER = 0.3
+_UNUSED = "\0unused"
 _YOLO_ROWS = ["\0x", "\0y", "\0width", "\0height", "\0objectness"]
 # Nearly every anchor is background. A head that starts out knowing so skips a stormy first epoch.
 _OBJECTNESS_LOGIT = -6.0
@@ -36,15 +40,10 @@ def refitted_detr(checkpoint: Checkpoint, spec: ModelSpec) -> Detr:
     run = checkpoint.spec
     detr = load_detr(checkpoint.folder(), run.blueprint if run else None).requires_grad_(False)
     named = dict(enumerate(run.classes.values())) if run else published_detr_spec(checkpoint).classes
-    old_names = [named.get(slot, "\0unused") for slot in range(detr.config.class_slots)] + spec.outputs[-1:]
+    old_names = [named.get(slot, _UNUSED) for slot in range(detr.config.class_slots)] + spec.outputs[-1:]
     detr.config = config = replace(detr.config, class_slots=len(spec.classes), **spec.options)
 
-    # A new class starts as the average one, so that whatever looked like an object still does.
-    old, new = detr.head.classes, nn.Linear(config.width, len(spec.outputs)).requires_grad_(False)
-    for fresh, known in ((new.weight, old.weight), (new.bias, old.bias)):
-        fresh.copy_(known[list(named)].mean(0))
-        detr.has_new_classes = keep_known_rows(fresh, spec.outputs, known, old_names) < len(spec.outputs)
-    detr.head.classes = new
+    has_new_classes = _refit_classes(detr.head, config, spec.outputs, old_names)
 
     learnt, detr.closer_look = detr.closer_look, CloserLook(config, detr.encoder.channels[-2])
     if learnt:
@@ -55,9 +54,26 @@ def refitted_detr(checkpoint: Checkpoint, spec: ModelSpec) -> Detr:
     queries = detr.transformer.queries
     more = queries[torch.arange(config.queries - len(queries)) % len(queries)]
     more = more + _QUERY_JITTER * queries.std() * torch.randn_like(more)
+    detr.has_grown = has_new_classes or len(more) > 0
     detr.transformer.queries = nn.Parameter(torch.cat([queries, more]))
     detr.mask_head = (detr.mask_head or MaskHead(config, detr.encoder.channels)) if config.masks else None
     return detr.requires_grad_()
+
+
+def _refit_classes(head: DetectionHeads, config: DetrConfig, names: list[str], old_names: list[str]) -> bool:
+    """Returns whether a class is new. It starts as the average one, so objects still look like objects."""
+    fresh, wanted = DetectionHeads(config).requires_grad_(False), set(map(plain_name, names))
+    learnt = [row for row, name in enumerate(old_names[:-1]) if name != _UNUSED]
+    dropped = [row for row in learnt if plain_name(old_names[row]) not in wanted]
+    for part in ("weight", "bias"):
+        old, new = head.classes.get_parameter(part), fresh.classes.get_parameter(part)
+        new.copy_(old[learnt].mean(0))
+        known = keep_known_rows(new, names, old, old_names)
+        if fresh.others:
+            earlier = [head.others.get_parameter(part)] if head.others else []
+            fresh.others.get_parameter(part).copy_(torch.cat([old[dropped], *earlier]))
+    head.classes, head.others = fresh.classes, fresh.others
+    return known < len(names)
 
 
 def refitted_yolo(checkpoint: Checkpoint, spec: ModelSpec) -> Yolo:

@@ -1,6 +1,7 @@
 """Training DETR for boxes, and its panoptic head for masks."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 
@@ -22,11 +23,13 @@ from cvtool.training.freezing import MUCH_DATA, Freezing, stages_to_freeze, told
 from cvtool.training.objects import ObjectTask, targets_of, with_classes_of, working_side
 from cvtool.training.scenes import Scene
 from cvtool.training.task import Probe
+from cvtool.wording import plain_name
 
 _PREDICTORS = {"detect": DetrDetector, "instances": DetrInstances, "panoptic": DetrScenes}
 _SPARE_QUERIES = 1.25
 _PROBED_IMAGES = 12
-_FAMILIAR = 0.5
+# Shares of the objects that the start finds.
+_FAMILIAR, _MASTERED = 0.5, 0.7
 _HEAVIEST_CLASS = 5
 _EXAMPLES_FOR_MASKS_ALONE = 1000
 # As a multiple of the learning rate: for the queries, the class head and a new mask head.
@@ -39,15 +42,22 @@ class DetrTask(ObjectTask):
     weight_decay = 1e-4
     largest_gradient = 0.1
     examples_wanted = 4000
+    closing_seconds = 5
 
     def __init__(self, spec: ModelSpec, data: Data, threads: int) -> None:
         super().__init__(spec, data, threads)
         self.predictor = _PREDICTORS[spec.task]
         self.scoring_threshold = None if spec.task == "panoptic" else 0
-        labels = torch.cat([self.scene(image).labels for image in self.epoch])
-        counts = labels.bincount(minlength=len(spec.classes))
+        found = Counter(each.label for record in data.train for each in targets_of(record, spec.task))
+        counts = torch.tensor([found[name] for name in spec.classes.values()])
         weights = (counts.max() / counts).sqrt().clamp(max=_HEAVIEST_CLASS)
         self._class_weights = weights * counts.sum() / (weights * counts).sum()
+        # The queries' attention to each other takes as much memory as so many pixels do.
+        self._crowd_pixels = spec.options["queries"] ** 2 / 8
+        self.example_pixels += self._crowd_pixels
+        self.validation_pixels += self._crowd_pixels * len(data.val)
+        if spec.task != "detect":  # validation has no kept features, and draws many more masks
+            self.validation_pixels *= 10 if spec.task == "instances" else 3
         self._views = Views(self)
         self._keeps_detector = False
 
@@ -59,17 +69,21 @@ class DetrTask(ObjectTask):
         # A head that has learnt without seeing boxes stays as it is.
         guided = masks and (start.options["guided"] or not start.options["masks"])
         sizes = {"queries": queries, "looks_closer": True, "masks": masks, "guided": guided}
+        spec = with_classes_of(start, data)
+        # Without the classes that it knew besides, a model for cats would call dogs cats.
+        known, wanted = ([plain_name(name) for name in each.classes.values()] for each in (start, spec))
+        others = start.options["other_classes"] + sum(name not in wanted for name in known)
+        sizes["other_classes"] = others if set(wanted) <= set(known) else 0
         size = size or working_side(data, object_side=40, least=256, usual=480, most=800)
-        return structs.replace(with_classes_of(start, data), options=start.options | sizes, size=size)
+        return structs.replace(spec, options=start.options | sizes, size=size)
 
     def probe(self, model: Trainable) -> Probe:
         """The similarity is the share of the objects that the model already finds."""
         assert isinstance(model, Detr)
-        if model.has_new_classes:
+        if model.has_grown:
             return Probe(0)
-        scenes = filter(
-            lambda scene: len(scene.labels), map(self.scene, torch.randperm(len(self.epoch)).tolist())
-        )
+        shuffled = map(self.scene, torch.randperm(len(self.epoch)).tolist())
+        scenes = (scene for scene in shuffled if len(scene.labels))
         found = [_share_found(model, scene) for scene in islice(scenes, _PROBED_IMAGES)]
         return Probe(sum(found) / max(1, len(found)))
 
@@ -77,11 +91,13 @@ class DetrTask(ObjectTask):
         much, familiar = images >= MUCH_DATA, probe.similarity >= _FAMILIAR
         stages, total = stages_to_freeze(asked, model, 1 if much else None)
         rest_rate = 0.1 if familiar and not much else 1
-        if familiar and not much and asked == "auto" and self.spec.task != "detect":
+        if probe.similarity >= _MASTERED and not much and asked == "auto" and self.spec.task != "detect":
             rest_rate, plan = 0, "only the mask head is trained"
         else:
             plan = f"the transformer is trained at {'the full' if rest_rate == 1 else 'a low'} rate"
-        known = f"finds {probe.similarity:.0%} of their objects" if probe.similarity else "does not know them"
+        known = (
+            f"finds {probe.similarity:.0%} of their objects" if probe.similarity else "has yet to learn them"
+        )
         reason = told(asked, images, f"the model {known}, so {plan}", stages, total)
         return Freezing(stages, 0.1 * rest_rate, True, reason, rest_rate)
 
@@ -97,7 +113,8 @@ class DetrTask(ObjectTask):
         if is_frozen and model.head.classes.weight.is_cpu and not self._views.per_image:
             self._views.keep_features_of(model.encoder)
             if self._views.per_image and self.spec.task == "detect":
-                self.example_pixels /= 4  # what is left costs as much as the whole would on so many
+                # Without its backbone, an example costs what one of a quarter of the pixels would.
+                self.example_pixels -= 0.75 * (self.example_pixels - self._crowd_pixels)
 
     def rate_share(self, parameter: str, freezing: Freezing) -> float:
         if parameter.startswith("mask_head."):

@@ -11,10 +11,11 @@ from torch import Tensor
 from cvtool.models.boxes import ABSENT
 from cvtool.models.detr.backbone import Backbone
 from cvtool.predict.detector import GRID
+from cvtool.training.decoded import CACHE_BYTES
 from cvtool.training.objects import ObjectTask
 from cvtool.training.scenes import Scene, padded_objects, padded_pictures
 
-_BUDGET_BYTES = 3 << 30
+_BUDGET_BYTES = min(3 << 30, CACHE_BYTES)
 _VIEWS_WANTED, _USUAL_VIEWS, _MOST_VIEWS = 800, 4, 16
 _LARGEST_SHIFT = 0.3
 _NO_KEY = -1

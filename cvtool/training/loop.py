@@ -21,8 +21,7 @@ from cvtool.training.validation import PARTIAL, Scorer
 
 _SECONDS_BETWEEN_SAVES = 120
 _STEPS_BEFORE_ESTIMATE = 4
-# Saving, the report and leaving.
-_CLOSING_SECONDS = 2.5
+_FEWEST_VALIDATIONS = 3
 
 
 class Listener(Protocol):
@@ -55,13 +54,18 @@ class Loop:
             task.examples_wanted,
             len(task.epoch),
         )
+        self._epochs_per_validation = max(
+            1, min(task.epochs_per_validation, self._epochs // _FEWEST_VALIDATIONS)
+        )
         self._step_seconds: list[float] = []
         self._validation_seconds: float | None = None
         self._saved_at = time.monotonic()
 
     def run(self, hardware: Hardware, deadline: float | None) -> None:
         state = self._state
-        total_steps = max(self._epochs * self._batches.per_epoch, state.step + bool(state.losses))
+        # A run ends with a validation, which takes a step to get to.
+        is_validated = not state.losses and all(self._task.headline in line for line in state.history[-1:])
+        total_steps = max(self._epochs * self._batches.per_epoch, state.step + (not is_validated))
         if deadline is None:
             state.progress = state.step / total_steps
         self._schedule = Schedule(total_steps, deadline, state.progress)
@@ -101,13 +105,13 @@ class Loop:
             self._tell_expected_time()
 
     def _advance(self) -> None:
-        closing = self._step_time + 1.3 * self._validation_time + _CLOSING_SECONDS
+        closing = self._step_time + 1.3 * self._validation_time + self._task.closing_seconds
         self._state.progress = max(self._state.progress, self._schedule.progress(self._state.step, closing))
 
     def _end_epoch(self) -> None:
         state = self._state
         epoch = (state.step - 1) // self._batches.per_epoch + 1
-        is_validated = state.progress >= 1 or epoch % self._task.epochs_per_validation == 0
+        is_validated = state.progress >= 1 or epoch % self._epochs_per_validation == 0
         line = {"epoch": epoch, "step": state.step, "loss": round(statistics.fmean(state.losses), 5)}
         if is_validated:
             line |= {name: value for name, value in self._validate(epoch).items() if name != "per_class"}
@@ -121,7 +125,7 @@ class Loop:
 
     def _validate(self, epoch: int) -> Scores:
         state, began, deadline = self._state, time.monotonic(), self._schedule.deadline
-        scores = self._validation.scores(deadline and deadline - _CLOSING_SECONDS)
+        scores = self._validation.scores(deadline and deadline - self._task.closing_seconds)
         self._validation_seconds = time.monotonic() - began
         self._learner.begin_training()
         headline = self._task.headline
@@ -145,7 +149,7 @@ class Loop:
         self._saved_at, self._saved_step = time.monotonic(), state.step
 
     def _tell_expected_time(self) -> None:
-        validations = self._epochs / self._task.epochs_per_validation
+        validations = self._epochs / self._epochs_per_validation
         seconds = self._schedule.total_steps * self._step_time + validations * self._validation_time
         left = self._schedule.deadline and self._schedule.deadline - time.monotonic()
         epochs = self._epochs if left is None else max(1, round(self._epochs * min(1, left / seconds)))

@@ -15,7 +15,7 @@ from cvtool.masks import paint_ids
 from cvtool.media.frame import Size
 from cvtool.model_spec import ModelSpec
 from cvtool.predict.coco import COCO_CLASSES
-from cvtool.predict.detector import GRID, size_on_grid
+from cvtool.predict.detector import GRID, LONG_SIDE, SHORT_SIDE, seen_size
 from cvtool.records import ClassTable, Object, Record
 from cvtool.regions import objects_in
 from cvtool.training.data import Data, Tensors, frame_of
@@ -28,7 +28,7 @@ from cvtool.wording import plain_name
 _ZOOM = 1.3
 _COMMON = 5
 # A mirror turns these into something else: "left hand", "turn_right", "b", "7".
-_HAS_A_SIDE = re.compile(r"left|right|^.$", re.IGNORECASE)
+_HAS_A_SIDE = re.compile(r"(?<![a-zA-Z])(left|LEFT|right|RIGHT)(?![a-z])|(Left|Right)(?![a-z])|^[^0]$")
 _FEWEST_BETWEEN_VALIDATIONS = 400
 
 
@@ -75,11 +75,7 @@ class ObjectTask(Task):
         return [self.varied(self.scene(image, int(torch.randint(4, ()))), size) for image in images]
 
     def _seen_size(self, record: Record) -> Size:
-        assert record.width and record.height and self.spec.size
-        if side := self.spec.fixed_side:
-            longest = max(record.width, record.height)
-            return max(1, record.width * side // longest), max(1, record.height * side // longest)
-        return size_on_grid((record.width, record.height), self.spec.size)
+        return seen_size(size_of(record), self.spec)
 
     def _decode(self, record: Record) -> Tensors:
         frame, size = frame_of(record), self._seen_size(record)
@@ -95,6 +91,11 @@ class ObjectTask(Task):
         scene = Scene(pixels, labels, boxes, torch.from_numpy(ids)).resized(size)
         assert scene.ids is not None
         return pixels, scene.labels, scene.boxes, scene.ids
+
+
+def size_of(record: Record) -> Size:
+    assert record.width and record.height
+    return record.width, record.height
 
 
 def targets_of(record: Record, task: str) -> list[Object]:
@@ -115,7 +116,7 @@ def with_classes_of(start: ModelSpec, data: Data) -> ModelSpec:
     if start.task != "detect":
         require_masks(data)
     stuff = {segment.label for segment in segments if not segment.thing}
-    stuff |= {start.classes[class_id] for class_id in start.stuff}
+    stuff |= start.stuff_names - {each.label for record in records for each in record.findings}
     usable = {each.label for record in records for each in targets_of(record, start.task)}
     known = set(map(plain_name, start.classes.values()))
     usable |= {name for name in data.classes.values() if plain_name(name) in known} - stuff
@@ -131,8 +132,8 @@ def working_side(data: Data, object_side: int, least: int, usual: int, most: int
     """
     shares, short_sides = defaultdict(list), []
     for record in data.train:
-        assert record.width and record.height
-        short_sides.append(min(record.width, record.height))
+        # In a very wide picture, it is the long side that sets the scale.
+        short_sides.append(max(min(size_of(record)), max(size_of(record)) * SHORT_SIDE / LONG_SIDE))
         for each in targets_of(record, "detect"):
             left, top, right, bottom = each.box
             shares[each.label].append(math.sqrt((right - left) * (bottom - top)) / short_sides[-1])
@@ -145,11 +146,10 @@ def _safe_flips(records: Sequence[Record], classes: ClassTable) -> list[int]:
     """The axes along which a flip leaves the labels true."""
     centres, counts = defaultdict(list), []
     for record in records:
-        assert record.width and record.height
         objects = targets_of(record, "panoptic")
         counts.append(len(objects))
         for each in objects:
-            centres[each.label].append(np.add(each.box[:2], each.box[2:]) / 2 / (record.width, record.height))
+            centres[each.label].append(np.add(each.box[:2], each.box[2:]) / 2 / size_of(record))
     leans = np.zeros(2)
     for places in centres.values():
         # What chance alone could explain does not count.
@@ -158,5 +158,5 @@ def _safe_flips(records: Sequence[Record], classes: ClassTable) -> list[int]:
     if leans[0] > 0.5 or any(map(_HAS_A_SIDE.search, classes.values())):
         return []
     # Many objects, spread evenly, of no everyday kind: a slide under a microscope, or a field from above.
-    is_everyday = not set(COCO_CLASSES.values()).isdisjoint(classes.values())
+    is_everyday = not set(COCO_CLASSES.values()).isdisjoint(map(plain_name, classes.values()))
     return [0, 1] if np.median(counts) >= _COMMON and leans[1] < 0.15 and not is_everyday else [0]

@@ -35,6 +35,8 @@ class Task(ABC):
     scoring_threshold: float | None = None
     """For the predictor in validation. At 0, the run's own threshold is found from the scores."""
     epochs_per_validation = 1
+    closing_seconds = 2.5
+    """For saving, the report and leaving."""
     batch_size: ClassVar[int]
     learning_rate: ClassVar[float]
     head_rate: ClassVar[float] = 1

@@ -8,15 +8,16 @@ from msgspec import structs
 from scipy.cluster.vq import kmeans2
 from torch import Tensor
 
+from cvtool.errors import UsageError
 from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import Trainable
 from cvtool.models.yolo.loss import yolo_loss
 from cvtool.models.yolo.network import ANCHORS_PER_CELL, STRIDES, Yolo
-from cvtool.predict.detector import size_on_grid
+from cvtool.predict.detector import seen_size
 from cvtool.predict.yolo import YoloDetector
 from cvtool.training.data import Data, Tensors
 from cvtool.training.freezing import Freezing, choose_freezing, stages_to_freeze, told
-from cvtool.training.objects import ObjectTask, targets_of, with_classes_of, working_side
+from cvtool.training.objects import ObjectTask, size_of, targets_of, with_classes_of, working_side
 from cvtool.training.scenes import padded_objects
 from cvtool.training.task import Probe
 
@@ -35,10 +36,13 @@ class YoloTask(ObjectTask):
     @staticmethod
     def design(start: ModelSpec, data: Data, size: int | None) -> ModelSpec:
         """A trained YOLO keeps its anchors, which its heads' outputs are relative to."""
-        spec = with_classes_of(start, data)
+        if start.fixed_side and size not in (None, start.fixed_side):
+            raise UsageError(f"{start.encoder} takes only --size {start.fixed_side}")
         size = start.fixed_side or size or working_side(data, object_side=24, least=192, usual=416, most=832)
-        options = start.options or {"anchors": fit_anchors(_box_sizes(data, size, bool(start.fixed_side)))}
-        return structs.replace(spec, size=size, options=options)
+        spec = structs.replace(with_classes_of(start, data), size=size)
+        return structs.replace(
+            spec, options=start.options or {"anchors": fit_anchors(_box_sizes(data, spec))}
+        )
 
     def probe(self, model: Trainable) -> Probe:
         return Probe(0)
@@ -72,12 +76,10 @@ def fit_anchors(sizes: Sequence[tuple[float, float]]) -> list[list[float]]:
     return anchors
 
 
-def _box_sizes(data: Data, side: int, is_long_side: bool) -> list[tuple[float, float]]:
+def _box_sizes(data: Data, spec: ModelSpec) -> list[tuple[float, float]]:
     sizes = []
     for record in data.train:
-        assert record.width and record.height
-        size = record.width, record.height
-        scale = side / max(size) if is_long_side else size_on_grid(size, side)[0] / record.width
+        across, down = np.divide(seen_size(size_of(record), spec), size_of(record))
         boxes = (each.box for each in targets_of(record, "detect"))
-        sizes += [((right - left) * scale, (bottom - top) * scale) for left, top, right, bottom in boxes]
+        sizes += [((right - left) * across, (bottom - top) * down) for left, top, right, bottom in boxes]
     return sizes

@@ -56,6 +56,11 @@ def test_the_commands_give_each_pixel_to_the_highest_mask(folder, cat):
     assert (painted == classes[planes.argmax(0)].numpy() + 1).mean() > 0.995
     (record,) = cvtool("instances", *options).records
     assert [found["label"] for found in record["objects"]] == ["dog"] * int((classes == 0).sum())
+    scores = outputs.logits[0].softmax(1)[:, 0]
+    dogs = [query for query in scores.argsort(descending=True).tolist() if classes[query] == 0]
+    for found, query in zip(record["objects"], dogs, strict=True):
+        left, top, right, bottom = np.round(found["box"]).astype(int)
+        assert (decoded(found["mask"]) != (planes[query] > 0).numpy())[top:bottom, left:right].sum() < 10
 
 
 def scene_of(folder, panoptic, labels=()):

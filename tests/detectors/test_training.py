@@ -2,6 +2,7 @@
 
 import json
 import math
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +11,19 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from safetensors.torch import load_file
 
 from cvtool.backends.hardware import Hardware
+from cvtool.errors import Stopped
 from cvtool.models.detr.checkpoint import load_detr
+from cvtool.predict.detector import size_on_grid
 from cvtool.records import Object, Record
+from cvtool.training.batches import Batches
 from cvtool.training.data import read_data
-from cvtool.training.finetune import _begin
+from cvtool.training.finetune import _begin, finetune
 from cvtool.training.learner import Learner
-from cvtool.training.objects import _safe_flips
+from cvtool.training.objects import _safe_flips, working_side
+from cvtool.training.run_folder import RunFolder
 from cvtool.training.scenes import Scene
 from cvtool.training.settings import Settings
 from cvtool.training.start import Start
@@ -34,19 +40,25 @@ def small_detr(tmp_path_factory):
 
 def test_yolo_learns_and_its_run_needs_no_options():
     blocks("data")
-    options = ("-m", "yolov3", "--size", 64, "--epochs", 45, "--batch-size", 6)
+    options = ("-m", "yolov3", "--size", 64, "--epochs", 40, "--batch-size", 6)
     *epochs, best = cvtool("finetune", "detect", "data", *options, "-o", "run").records
-    assert len(epochs) == 45 and "box_ap" in epochs[-1] and best["box_ap50"] > 0.9
+    assert [line["epoch"] for line in epochs if "box_ap" in line] == [13, 26, 39, 40]
     assert json.loads(Path("run/model.json").read_bytes())["threshold"] == best["threshold"]
-    picture, boxes = two_blocks(np.random.default_rng(5))
-    picture.resize((480, 320)).save("new.png")
-    (record,) = cvtool("detect", "new.png", "-m", "run").records
-    assert record["threshold"] == best["threshold"]
-    for name, *box in boxes:
-        found = next(each for each in record["objects"] if each["label"] == name)
-        np.testing.assert_allclose(np.array(found["box"]) / 5, box, atol=6)
     (scores,) = cvtool("eval", "-m", "run", "data", "--subset", "val").records
-    assert scores["box_ap50"] > 0.9
+    assert scores["box_ap50"] > 0.9 and scores["box_ap"] == pytest.approx(best["box_ap"], abs=0.03)
+    Image.open("data/val/0.png").resize((480, 320)).save("large.png")
+    small, large = cvtool("detect", "data/val/0.png", "large.png", "-m", "run").records
+    assert small["threshold"] == best["threshold"] and small["objects"]
+    for found in small["objects"][:1]:
+        assert min(abs(np.divide(each["box"], 5) - found["box"]).max() for each in large["objects"]) < 3
+
+    # A run with one of its classes and a new one keeps that row, and its anchors.
+    scenes = [(Image.new("RGB", (64, 64)), [("green", 1, 1, 9, 9), ("blue", 9, 9, 40, 40)])]
+    more = write_coco("more", {"train": scenes, "val": scenes}, ["blue", "green"])
+    state, _, learner = begun(more, task="detect", model="run")
+    old, new = load_file("run/model.safetensors")["head.0.bias"], learner.model.head[0].bias
+    assert new.view(3, 7)[:, :6].equal(old.view(3, 7)[:, [0, 1, 2, 3, 4, 6]])
+    assert state.spec.options == json.loads(Path("run/model.json").read_bytes())["options"]
 
 
 def panoptic_set(folder):
@@ -71,14 +83,36 @@ def panoptic_set(folder):
 
 def test_the_panoptic_head_learns_things_and_stuff():
     data = panoptic_set("data")
-    options = ("--val", data, "--size", 64, "--epochs", 60)
-    assert cvtool("finetune", "panoptic", data, *options, "-o", "run").records[-1]["pq"] > 0.5
+    options = ("--val", data, "--size", 64, "--epochs", 120)
+    best = cvtool("finetune", "panoptic", data, *options, "-o", "run").records[-1]
+    assert best["pq"] > 0.6 and best["box_ap50"] > 0.9
     (record,) = cvtool("segment", "--panoptic", "data/images/0.png", "-m", "run").records
     floor = next(each for each in record["segments"] if each["label"] == "floor")
     truth = np.array(Image.open("data/panoptic/0.png"))[..., 0] == 3
     assert not floor["thing"] and (decoded(floor["mask"]) == truth).mean() > 0.85
-    (record,) = cvtool("instances", "data/images/0.png", "-m", "run", "--threshold", 0.5).records
-    assert {each["label"] for each in record["objects"] if "mask" in each} == {"red", "blue"}
+    (record,) = cvtool("instances", "data/images/0.png", "-m", "run").records
+    assert sorted(each["label"] for each in record["objects"]) == ["blue", "red"]
+    assert all((decoded(each["mask"]) & ~truth).sum() > 300 for each in record["objects"])
+
+    assert "is stuff" in cvtool("detect", "data/images", "-m", "run", "--classes", "floor", status=2).stderr
+    cvtool(
+        "redact",
+        "data/images/0.png",
+        "-m",
+        "run",
+        "--classes",
+        "floor",
+        "--style",
+        "fill",
+        "-o",
+        "hidden.png",
+    )
+    assert not np.array(Image.open("hidden.png"))[truth].any()
+
+    # It starts another task, in which floor is no class.
+    state, _, learner = begun(data, task="detect", model="run")
+    assert list(state.spec.classes.values()) == ["red", "blue"] and state.probe.similarity > 0.9
+    assert learner.model.mask_head is None
 
 
 def begun(path, **settings):
@@ -104,23 +138,25 @@ def test_empty_and_crowded_images_of_one_class_train(task, model, freeze, small_
     assert {f"exp_avg/{name}" for name in trained} <= learner.tensors().keys()
 
 
-def test_known_classes_keep_their_rows_and_their_detector(cat):
+def test_known_classes_keep_their_rows_and_their_detector(cat, astronaut):
     scenes = [(cat, [("Cat", 0, 0, 451, 300)])]
     data = write_coco("data", {"train": scenes, "val": scenes}, ["unseen", "dining_table", "Cat", "dog"])
     settings = Settings(task="instances", model="detr-resnet-50", size=256)
     state, task, model = _begin(read_data(data, settings), settings, CPU)
-    published = load_detr(Start.of(settings, {}).checkpoint.folder()).head.classes.weight
+    published = load_detr(Start.of(settings, {}).checkpoint.folder())
     assert list(state.spec.classes.values()) == ["dining_table", "Cat", "dog"]
-    assert model.head.classes.weight.equal(published[[67, 17, 18, 91]])
+    pixels = torch.from_numpy(np.array(astronaut.resize((128, 128))))[None]
+    with torch.no_grad():
+        ours, theirs = (each(pixels)[0].softmax(2) for each in (model, published))
+    assert theirs[..., 1].max() > 0.9  # a person, who must not become the likeliest animal
+    torch.testing.assert_close(ours[..., :3], theirs[..., [67, 17, 18]], atol=1e-3, rtol=0)
     Learner(model, task, state.freezing, CPU)
     assert {name.split(".")[0] for name, each in model.named_parameters() if each.requires_grad} == {
         "mask_head"
     }
 
 
-def test_a_detr_run_resumes_exactly_and_starts_another_task(small_detr):
-    from cvtool.training.batches import Batches
-
+def test_a_step_does_not_depend_on_which_features_are_kept(small_detr):
     data = blocks("data", 8)
     state, task, learner = begun(data, task="instances", model=small_detr)
     _, fresh_task, fresh = begun(data, task="instances", model=small_detr)
@@ -131,6 +167,38 @@ def test_a_detr_run_resumes_exactly_and_starts_another_task(small_detr):
             fresh.step(Batches(fresh_task, state.probe, 2, 0)[step], 1e-3)
         learner.step(batches[step], 1e-3)
     assert all(fresh.tensors()[name].equal(tensor) for name, tensor in learner.tensors().items())
+
+
+def test_a_resumed_detr_run_ends_as_an_unbroken_one(small_detr):
+    def train(folder, stop_after=None):
+        class Listener:
+            note = step_done = staticmethod(lambda *details: None)
+
+            def epoch_done(self, line):
+                if line["epoch"] == stop_after:
+                    signal.raise_signal(signal.SIGINT)
+
+        settings = Settings(task="detect", model=small_detr, size=64, epochs=6)
+        with RunFolder(Path(folder), True, False) as run:
+            finetune("data", settings, run, CPU, 0, Listener())
+        return load_file(f"{folder}/state.safetensors")
+
+    blocks("data", 4)
+    with pytest.raises(Stopped):
+        train("broken", stop_after=3)  # between two validations
+    resumed, whole = train("broken"), train("whole")
+    assert all(resumed[name].equal(tensor) for name, tensor in whole.items())
+
+
+def test_records_without_sizes_and_wide_images():
+    save(Image.new("RGB", (1242, 375)), "wide.png")
+    line = {"path": "wide.png", "objects": [{"label": "car", "box": [0, 0, 62, 62]}]}
+    Path("labels.jsonl").write_text(
+        "".join(json.dumps(line | {"part": part}) + "\n" for part in ("train", "val"))
+    )
+    data = read_data("labels.jsonl", Settings(task="detect"))
+    side = working_side(data, object_side=40, least=256, usual=480, most=800)
+    assert 62 * size_on_grid((1242, 375), side)[0] / 1242 == pytest.approx(40, abs=2)
 
 
 def test_data_and_starts_that_do_not_suit_are_refused():
@@ -182,7 +250,10 @@ def records_with(label, count, low=(0, 0), high=(90, 90), side=10):
     [
         ("cell", 12, (90, 90), [0, 1]),
         ("cell", 1, (90, 90), [0]),
-        ("person", 12, (90, 90), [0]),
+        ("bright_spot", 12, (90, 90), [0, 1]),
+        ("0", 1, (90, 90), [0]),
+        ("b", 1, (90, 90), []),
+        ("Person", 12, (90, 90), [0]),
         ("lamp", 12, (90, 40), [0]),
         ("heart", 1, (30, 90), []),
         ("turn_left", 12, (90, 90), []),

@@ -1,6 +1,7 @@
 """YOLOv3 against OpenCV's Darknet reader, and its suppression, anchors and loss."""
 
 import json
+import math
 import struct
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 from torchvision.ops import batched_nms, box_convert
 
 from cvtool.models.boxes import ABSENT
@@ -19,6 +21,8 @@ from cvtool.models.yolo.loss import yolo_loss
 from cvtool.models.yolo.network import STRIDES, Decode
 from cvtool.predict.darknet import darknet_spec
 from cvtool.predict.suppression import suppress_overlaps
+from cvtool.training.settings import Settings
+from cvtool.training.start import Start
 from cvtool.training.yolo import fit_anchors
 from tests.support import cvtool
 
@@ -119,6 +123,24 @@ def test_detect_letterboxes_filters_and_suppresses(weights, cat):
     nothing = json.dumps(run.records[0] | {"objects": []}).encode()
     exported = json.loads(cvtool("convert", "-", "--to", "coco", stdin=nothing).stdout)
     assert [each["name"] for each in exported["categories"]] == NAMES
+
+
+def test_training_starts_from_the_files_weights(weights):
+    settings = Settings(task="detect", model=str(weights))
+    start = Start.of(settings, {})
+    model = start.model(structs.replace(start.spec, classes={0: "1"}))
+    read = read_darknet(weights, Blueprint(**start.spec.blueprint))
+    assert model.levels[2].widen[0].weight.equal(read.levels[2].widen[0].weight)
+    assert model.head[1].bias.view(3, 6).equal(read.head[1].bias.view(3, 7)[:, [0, 1, 2, 3, 4, 6]])
+
+
+@pytest.mark.parametrize(
+    ("encoder", "options", "side"), [("efficientnet_b0", {}, 96), ("test_vit", {"img_size": 112}, 112)]
+)
+def test_any_encoder_covers_the_picture(encoder, options, side):
+    yolo = Blueprint("yolov3", encoder, options, [0] * 3, [1] * 3, 2, {"anchors": ANCHORS}).build().eval()
+    levels = yolo(torch.zeros(1, side, side, 3, dtype=torch.uint8))
+    assert [level.shape[1] for level in levels] == [math.ceil(side / stride) for stride in STRIDES]
 
 
 def sparse_file(name, length, version=(0, 2)):

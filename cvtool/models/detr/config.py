@@ -16,6 +16,8 @@ class DetrConfig:
     encoder_layers: int = 6
     decoder_layers: int = 6
     queries: int = 100
+    other_classes: int = 0
+    """Classes that it once learnt and no longer reports. They count as "no object"."""
     looks_closer: bool = False
     """Whether its boxes are corrected by a `CloserLook`."""
     masks: bool = False

@@ -7,6 +7,7 @@ from torch import Tensor
 from cvtool.models.boxes import ABSENT, overlaps
 
 L1_WEIGHT, GIOU_WEIGHT = 5, 2
+_COSTS_AT_ONCE = 1_000_000
 
 
 def matching_costs(logits: Tensor, boxes: Tensor, labels: Tensor, true_boxes: Tensor) -> Tensor:
@@ -21,10 +22,14 @@ def matching_costs(logits: Tensor, boxes: Tensor, labels: Tensor, true_boxes: Te
 @torch.no_grad()
 def match(logits: Tensor, boxes: Tensor, labels: Tensor, true_boxes: Tensor) -> Tensor:
     """(L, B, M): the query of each object, at the least total cost; 0 for padding. Needs M ≤ Q."""
-    # A diverged model must get as far as its loss, which tells of it.
-    costs = matching_costs(logits, boxes, labels, true_boxes).nan_to_num(0, 0, 0).cpu()
-    queries = torch.zeros(costs.shape[:3], dtype=torch.long)
+    queries = torch.zeros(len(logits), *labels.shape, dtype=torch.long)
     for image, count in enumerate((labels != ABSENT).sum(1).tolist()):
-        for layer, cost in enumerate(costs[:, image, :count]):
-            queries[layer, image, :count] = torch.from_numpy(linear_sum_assignment(cost.numpy())[1])
+        here = slice(image, image + 1)
+        truth = labels[here, :count], true_boxes[here, :count]
+        for first in range(0, len(logits), step := max(1, _COSTS_AT_ONCE // (1 + count * logits.shape[2]))):
+            layers = slice(first, first + step)
+            # A diverged model must get as far as its loss, which tells of it.
+            costs = matching_costs(logits[layers, here], boxes[layers, here], *truth).nan_to_num(0, 0, 0)
+            for layer, cost in enumerate(costs[:, 0].cpu().numpy(), first):
+                queries[layer, image, :count] = torch.from_numpy(linear_sum_assignment(cost)[1])
     return queries.to(labels.device)

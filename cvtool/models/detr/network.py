@@ -21,8 +21,8 @@ _CONTEXT_AXES = [(1,), *[(2, 3)] * 4]
 class Detr(Trainable):
     encoder: Backbone
     head: DetectionHeads
-    has_new_classes = False
-    """Whether training starts with rows of the class head that have learnt nothing."""
+    has_grown = False
+    """Whether training starts with classes or queries that have learnt nothing."""
 
     def __init__(self, config: DetrConfig) -> None:
         super().__init__()

@@ -40,7 +40,7 @@ class Level(nn.Module):
     def forward(self, coarser: Tensor | None, skip: Tensor) -> tuple[Tensor, Tensor]:
         """What the next level gets, and what this one's head does."""
         if self.narrow:
-            skip = torch.cat([functional.interpolate(self.narrow(coarser), scale_factor=2), skip], 1)
+            skip = torch.cat([functional.interpolate(self.narrow(coarser), skip.shape[2:]), skip], 1)
         mixed = self.mix(skip)
         return mixed, self.widen(mixed)
 
@@ -75,12 +75,12 @@ class Yolo(Stage, Trainable):
                 layer.eps = _EPSILON
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        """(B, H, W, 3) uint8 RGB, with sides a multiple of 32, to (B, rows, columns, anchors, 5 + classes)
-        logits for each of STRIDES: x, y, width, height, objectness, classes."""
+        """(B, H, W, 3) uint8 RGB to (B, rows, columns, anchors, 5 + classes) logits for each of STRIDES:
+        x, y, width, height, objectness, classes."""
         maps, mixed, outputs = self.encoder(self.normalize(pixels))[::-1], None, []
         for index, (level, head, stride) in enumerate(zip(self.levels, self.head, STRIDES, strict=True)):
             skip = maps[index]
-            size = [side // stride for side in pixels.shape[1:3]]
+            size = [(side + stride - 1) // stride for side in pixels.shape[1:3]]
             if list(skip.shape[2:]) != size:  # encoders that do not pad, or have one stride throughout
                 skip = functional.interpolate(skip, size, mode="bilinear")
             mixed, features = level(mixed, skip)
