@@ -20,7 +20,7 @@ def detr() -> None:
 
 def yolo() -> None:
     options = ("-m", "yolov3", "--encoder", "resnet18.a1_in1k")
-    train("yolo", "detect", "bccd", 600, "box_ap50", 0.85, *options, scoring=on_test_cells)
+    train("yolo", "detect", "bccd", 200, "box_ap50", 0.85, *options, scoring=on_test_cells)
 
 
 def first_scenes(folder: Path, count: int) -> Path:
@@ -46,7 +46,7 @@ def panoptic() -> None:
         def scoring(run: Path) -> dict:
             return scores_of(["segment", "--panoptic", "-m", run, scenes / "images"], [scenes])
 
-        train("panoptic", "panoptic", scenes, 900, "pq", 0.4, "--val", scenes, scoring=scoring)
+        train("panoptic", "panoptic", scenes, 300, "pq", 0.4, "--val", scenes, scoring=scoring)
 
 
 def instances() -> None:
@@ -56,7 +56,7 @@ def instances() -> None:
         predicting = ["instances", "-m", run, "--threshold", 0.3, data("coco-val") / "images"]
         return scores_of(predicting, [data("coco-val") / "instances.json"])
 
-    train("masks", "instances", "coco-train", 1800, "mask_ap", 0.15, "-m", "detr-resnet-50", scoring=scoring)
+    train("masks", "instances", "coco-train", 360, "mask_ap", 0.15, "-m", "detr-resnet-50", scoring=scoring)
 
 
 def throughput() -> None:

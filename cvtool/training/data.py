@@ -9,10 +9,9 @@ import msgspec
 from torch import Tensor
 
 from cvtool.errors import CvtoolError, InputError, UsageError
-from cvtool.formats.datasets.dataset import log
+from cvtool.formats.datasets.dataset import blaming, log
 from cvtool.formats.datasets.reading import read_dataset
 from cvtool.formats.datasets.splitting import assign_parts
-from cvtool.formats.datasets.tree import blaming
 from cvtool.media.clips import read_clips
 from cvtool.media.frame import Frame, settle_size
 from cvtool.media.reading import read_frames
