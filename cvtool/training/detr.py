@@ -11,7 +11,6 @@ from torch import Tensor
 
 from cvtool.model_spec import ModelSpec
 from cvtool.models.boxes import overlaps
-from cvtool.models.detr.matching import match
 from cvtool.models.detr.network import Detr
 from cvtool.models.stages import Trainable
 from cvtool.predict.detr import DetrDetector
@@ -142,6 +141,5 @@ def _share_found(detr: Detr, scene: Scene) -> float:
     device = detr.head.classes.weight.device
     labels, true = (each.to(device) for each in objects_of([scene]))
     logits, boxes = (each.float() for each in detr(scene.pixels.permute(1, 2, 0)[None].to(device)))
-    queries = match(logits[None], boxes[None], labels, true)[0, 0]
-    is_placed = overlaps(boxes[0, queries], true[0])[0] > 0.5
-    return float((is_placed & (logits[0, queries].argmax(1) == labels[0])).float().mean())
+    is_placed = overlaps(boxes[0], true[0, :, None])[0] > 0.5
+    return float((is_placed & (logits[0].argmax(1) == labels[0, :, None])).any(1).float().mean())

@@ -83,7 +83,7 @@ def panoptic_set(folder):
 
 def test_the_panoptic_head_learns_things_and_stuff():
     data = panoptic_set("data")
-    options = ("--val", data, "--size", 64, "--epochs", 120)
+    options = ("--val", data, "--size", 160, "--epochs", 80)
     best = cvtool("finetune", "panoptic", data, *options, "-o", "run").records[-1]
     assert best["pq"] > 0.6 and best["box_ap50"] > 0.9
     (record,) = cvtool("segment", "--panoptic", "data/images/0.png", "-m", "run").records
