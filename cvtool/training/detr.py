@@ -30,7 +30,6 @@ _PROBED_IMAGES = 12
 # Shares of the objects that the start finds.
 _FAMILIAR, _MASTERED = 0.5, 0.7
 _HEAVIEST_CLASS = 5
-_EXAMPLES_FOR_MASKS_ALONE = 1000
 # As a multiple of the learning rate: for the queries, the class head and a new mask head.
 _FAST = 10
 
@@ -107,7 +106,8 @@ class DetrTask(ObjectTask):
         for part in (model.transformer, model.head, model.get_submodule("closer_look")):
             part.requires_grad_(not self._keeps_detector)
         if self._keeps_detector:
-            self.examples_wanted = _EXAMPLES_FOR_MASKS_ALONE
+            # The mask head alone has soon learnt all that the images can teach it.
+            self.examples_wanted, self.most_lengths = 1000, 3
         is_frozen = not any(parameter.requires_grad for parameter in model.encoder.parameters())
         if is_frozen and model.head.classes.weight.is_cpu and not self._views.per_image:
             self._views.keep_features_of(model.encoder)
