@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= detect instances mvextract datasets finetune detectors colorrl
+BENCHMARKS ?= detect instances mvextract datasets finetune detectors colorrl video masks
 
 .PHONY: install demo test lint bench pictures
 

@@ -7,9 +7,10 @@ from itertools import chain, groupby
 from typing import BinaryIO, TypeVar
 
 import numpy as np
+from PIL import Image
 
 from cvtool.errors import InputError
-from cvtool.media.frame import Frame, Pixels, Size
+from cvtool.media.frame import Frame, Pixels, Size, with_short_side
 from cvtool.media.sampling import ROUNDING
 from cvtool.media.source import spooled
 from cvtool.media.timeline import Numbered, Opener, Timeline, picks, reopener
@@ -22,10 +23,11 @@ Item = TypeVar("Item")
 _SECONDS_WORTH_A_SEEK = 5
 # A last window shorter than this share of the others joins the one before.
 _LEAST_WINDOW = 0.25
+_POSTER_SIDE = 200
 
 
 class Clip(Frame):
-    """As a picture, it is one of its middle frames."""
+    """As a picture, it is a rough copy of one of its middle frames. It keeps no file open."""
 
     start: float | None = None
     end: float | None = None
@@ -37,19 +39,21 @@ class Clip(Frame):
         middle = views[len(views) // 2][viewing.frames // 2]
         for number, frame, _ in picks(frames, chain([0], *views)):
             if number <= middle:
-                self._poster = frame
+                poster = frame
             pictures[number] = viewing.fit(frame)
         last = max(pictures)
         reached = [view for view in views if view[0] <= last] or views[:1]
         self.views = np.array([[pictures[min(number, last)] for number in view] for view in reached])
-        self.pixel_count = self._poster.pixel_count + self.views.size // 3
+        self.pixel_count = self.views.size // 3
+        self._size = poster.size
+        self._poster = poster.pixels(with_short_side(poster.size, min(*poster.size, _POSTER_SIDE)))
 
     @property
     def size(self) -> Size:
-        return self._poster.size
+        return self._size
 
     def pixels(self, size: Size | None = None) -> Pixels:
-        return self._poster.pixels(size)
+        return np.array(Image.fromarray(self._poster).resize(size or self._size))
 
 
 def read_clips(

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import BinaryIO, Self
@@ -38,14 +37,20 @@ class Timeline:
 
     def _sought(self, reopen: Opener, first: int) -> Iterator[VideoFrame]:
         for lead in _LEADS:
-            if (seconds := first / self.rate - lead) > 0:
-                video = reopen()
-                with suppress(InputError, av.FFmpegError):
-                    video.seek(seconds)
-                    frames = video.frames()
-                    landed = next(frames, None)
-                    if landed and round(landed.time * self.rate) <= first:
-                        return chain([landed], frames)
+            if (seconds := first / self.rate - lead) <= 0:
+                break
+            video = reopen()
+            try:
+                video.seek(seconds)
+                landed = next(frames := video.frames(), None)
+            except av.FFmpegError:
+                break
+            except InputError as error:
+                if lead == _LEADS[-1]:  # so it is no use to decode all that comes before, either
+                    raise video.damage or error from None
+            else:
+                if landed and round(landed.time * self.rate) <= first:
+                    return chain([landed], frames)
         return reopen().frames()
 
 

@@ -12,11 +12,9 @@ from cvtool.errors import CvtoolError, InputError, UsageError
 from cvtool.formats.datasets.dataset import blaming, log
 from cvtool.formats.datasets.reading import read_dataset
 from cvtool.formats.datasets.splitting import assign_parts
-from cvtool.media.clips import read_clips
 from cvtool.media.frame import Frame, settle_size
 from cvtool.media.reading import read_frames
 from cvtool.media.source import Source
-from cvtool.media.viewing import Viewing
 from cvtool.predict.classes import choose_labels
 from cvtool.records import ClassTable, Record
 from cvtool.training.settings import Settings
@@ -106,8 +104,3 @@ def frame_of(record: Record) -> Frame:
         raise InputError(f"has no frame {record.frame}")
     settle_size(record, frame)
     return frame
-
-
-def clip_of(record: Record, viewing: Viewing) -> Frame:
-    """Of a video that is damaged part-way, its good frames."""
-    return next(read_clips(open(record.file, "rb"), viewing))

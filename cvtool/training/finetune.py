@@ -61,7 +61,7 @@ def finetune(
             raise UsageError("-o would replace the run that -m starts from; choose another folder")
         hardware = for_training(hardware, settings.precision)
         data = _read(path, settings, hardware)
-        state, task, model = _begin(data, settings, hardware)
+        state, task, model = _begin(data, settings, hardware, began)
         learner = Learner(model, task, state.freezing, hardware)
         folder.take()
     listener.note(f"{data.summary}; {state.spec.description}, {hardware.precision} on {hardware.device}")
@@ -91,11 +91,13 @@ def _read(path: str, settings: Settings, hardware: Hardware) -> Data:
     return read_data(path, settings)
 
 
-def _begin(data: Data, settings: Settings, hardware: Hardware) -> tuple[State, Task, Trainable]:
+def _begin(data: Data, settings: Settings, hardware: Hardware, began: float) -> tuple[State, Task, Trainable]:
     start = (VideoStart if settings.task in _VIDEO_READERS else Start).of(settings, data.classes)
     trainer = trainer_of(settings.task, start.spec.architecture)
     spec = trainer.design(start.spec, data, settings.size)
     task = trainer(spec, data, hardware.threads)
+    if settings.max_time:
+        task.probe_deadline = began + settings.max_time / 3
     torch.manual_seed(settings.seed or 0)
     model = _placed(start.model(spec), hardware).eval()
     with torch.no_grad(), mixed_precision(hardware):

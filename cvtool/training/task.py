@@ -1,5 +1,6 @@
 """What a task supplies to the training loop."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
@@ -8,11 +9,12 @@ import torch
 from msgspec import Struct
 from torch import Tensor
 
+from cvtool.media.frame import Frame
 from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import Trainable
 from cvtool.predict.trained import TrainedPredictor
 from cvtool.records import Record
-from cvtool.training.data import Data, Tensors
+from cvtool.training.data import Data, Tensors, frame_of
 from cvtool.training.freezing import Freezing, choose_freezing, set_training_mode
 from cvtool.training.schedule import MOST_LENGTHS
 
@@ -56,6 +58,8 @@ class Task(ABC):
     """How many the network sees in one training example."""
     validation_pixels: float
     """How many the network sees in one validation."""
+    probe_deadline = math.inf
+    """When a slow probe should make do with what it has seen, on `time.monotonic`'s clock."""
 
     @abstractmethod
     def __init__(self, spec: ModelSpec, data: Data, threads: int) -> None:
@@ -80,6 +84,10 @@ class Task(ABC):
     def truth_of(self, record: Record) -> Record:
         """What of a validation record the model is scored on."""
         return record
+
+    def picture_of(self, record: Record) -> Frame:
+        """What the predictor is shown of a validation record."""
+        return frame_of(record)
 
     def rate_share(self, parameter: str, freezing: Freezing) -> float:
         """The parameter of that name learns at this multiple of the learning rate."""

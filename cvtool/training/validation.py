@@ -13,11 +13,9 @@ from cvtool.media.frame import Frame
 from cvtool.metrics.scoring import Scores, score
 from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import StagedNetwork, Trainable
-from cvtool.predict.classifier import WholePicturePredictor
 from cvtool.predict.request import Request
 from cvtool.predict.trained import TrainedPredictor
 from cvtool.records import Record
-from cvtool.training.data import clip_of, frame_of
 from cvtool.training.task import Task
 
 PARTIAL = "validated_images"
@@ -65,7 +63,7 @@ class Validation:
         self._model.eval()
         predictor = self.predictor(threshold)
         for truth in truths:
-            frame = _seen_by(predictor, truth)
+            frame = self._task.picture_of(truth)
             predicted = Record.about(truth.file, frame=truth.frame, width=truth.width, height=truth.height)
             predictor.predict(predicted, frame)
             yield predicted, frame
@@ -96,9 +94,3 @@ def _just_below(best: float, predicted: list[Record]) -> float:
     """Halfway to the next lower score, so that new images need not be quite as easy as these."""
     scores = (each.score or 0 for record in predicted for each in record.findings)
     return min(_HIGHEST_THRESHOLD, round((best + max((s for s in scores if s < best), default=0)) / 2, 5))
-
-
-def _seen_by(predictor: TrainedPredictor, truth: Record) -> Frame:
-    if isinstance(predictor, WholePicturePredictor) and predictor.spec.clips:
-        return clip_of(truth, predictor.viewing)
-    return frame_of(truth)

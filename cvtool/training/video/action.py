@@ -1,18 +1,24 @@
 """Training a classifier of clips."""
 
 import math
+import time
 from collections.abc import Sequence
+from statistics import fmean
 from typing import cast
 
 import torch
 from torch import Tensor
 
+from cvtool.media.clips import read_clips
+from cvtool.media.frame import Frame
 from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import Trainable
 from cvtool.models.video.config import VideoConfig
 from cvtool.models.video.encoder import VideoEncoder
 from cvtool.models.video.inflation import stressing_motion
-from cvtool.predict.classifier import MOST_CLIPS
+from cvtool.predict.classifier import MOST_CLIPS, ImageClassifier
+from cvtool.predict.request import Request
+from cvtool.records import Record
 from cvtool.training.classify import Classify
 from cvtool.training.data import Data, Tensors
 from cvtool.training.freezing import Freezing, stages_to_freeze
@@ -23,6 +29,7 @@ from cvtool.training.video.rates import layer_share
 from cvtool.training.video.videos import VideoData
 
 _PROBED_TOKENS = 64_000
+_MOST_KEPT_PIXELS = 300_000_000
 _MOTION_GAIN = 3.0
 # A probe sees little of what fine-tuning makes of motion, so looks alone must beat it by this much skill.
 _CLEARLY_BETTER = 0.2
@@ -53,15 +60,24 @@ class Action(Classify):
         self._footage = Footage(everything, config, spec.clips.stride, threads, with_motion=False)
         self._take_labels(spec, data)
         self._most_probed = _PROBED_TOKENS // max(tokens, 256)
-        self._probed: dict[int, Tensor] = {}
+        self._viewing, self._threads = ImageClassifier(spec, Request("training")).viewing, threads
+        self._validated: dict[str, Frame] = {}
         self.example_pixels = tokens * config.patch**2
         counts = (data.videos[record.file].timeline.count for record in data.val)
         self.validation_pixels = self.example_pixels * sum(min(MOST_CLIPS, -(-n // span)) for n in counts)
 
     def probe(self, model: Trainable) -> Probe:
-        self._chosen = super()._spread_over_classes()
-        if self._clips.motion_gain is None:
-            self._clips.motion_gain = self._settle_motion_gain(model)
+        """Also has the first layer stress the change between frames, unless looks alone do clearly better."""
+        kernel = cast(VideoEncoder, model.encoder).embed.weight.data
+        is_settled, plain = self._clips.motion_gain is not None, kernel.clone()
+        kernels = {0.0: plain} | ({} if is_settled else {_MOTION_GAIN: stressing_motion(plain, _MOTION_GAIN)})
+        features = self._survey(model, kernel, kernels)
+        gain = 0.0
+        if not is_settled:
+            looks, motion = map(self._skill, features.values())
+            self._clips.motion_gain = gain = 0.0 if looks > motion + _CLEARLY_BETTER else _MOTION_GAIN
+        _overwrite(kernel, kernels[gain])
+        self._surveyed_features = features[gain]
         probe = super().probe(model)
         for tensor in model.head.parameters():
             tensor.mul_(_HEAD_CONFIDENCE)
@@ -89,34 +105,43 @@ class Action(Classify):
         ]
         return self._footage.clips(shots)[0], self._labels[list(images)]
 
-    def _settle_motion_gain(self, model: Trainable) -> float:
-        """Stresses the change between frames, unless looks alone tell the classes apart clearly better."""
-        kernel = cast(VideoEncoder, model.encoder).embed.weight.data
-        videos, plain = self._chosen.sort().values, kernel.clone()
-        labels = self._labels[videos].to(kernel.device)
-        # Clips with neighbouring names tend to share a scene, so each fold is a run of them.
-        folds = torch.zeros_like(labels)
+    def picture_of(self, record: Record) -> Frame:
+        """Of a video that is damaged part-way, its good frames."""
+        if (clip := self._validated.get(record.file)) is None:
+            clip = next(read_clips(open(record.file, "rb"), self._viewing, threads=self._threads))
+            if len(self._validated) * MOST_CLIPS * self.example_pixels < _MOST_KEPT_PIXELS:
+                self._validated[record.file] = clip
+        return clip
+
+    def _survey(self, model: Trainable, kernel: Tensor, kernels: dict[float, Tensor]) -> dict[float, Tensor]:
+        """The features of some training videos, with each of `kernels` in the place of `kernel`."""
+        videos, seen = super()._spread_over_classes(), 0
+        features: dict[float, list[Tensor]] = {gain: [] for gain in kernels}
+        for some in videos.split(self.batch_size):
+            pixels = self._whole_pixels(some.tolist(), mirrored=False).to(kernel.device)
+            for gain, weights in kernels.items():
+                _overwrite(kernel, weights)
+                features[gain].append(model.encoder(pixels)[0].float())
+            seen += len(some)
+            if time.monotonic() > self.probe_deadline:
+                break
+        self._surveyed = videos[:seen]
+        return {gain: torch.cat(parts) for gain, parts in features.items()}
+
+    def _skill(self, features: Tensor) -> float:
+        """Of a linear probe. Neighbouring files tend to share a scene, so each fold is a run of them."""
+        labels, folds = self._labels[self._surveyed], torch.zeros_like(self._surveyed)
         for label in labels.unique():
-            count = int((labels == label).sum())
-            folds[labels == label] = torch.arange(count, device=folds.device) * _FOLDS // count
-        trials = {}
-        for gain, allowance in ((_MOTION_GAIN, 0), (0.0, _CLEARLY_BETTER)):
-            _overwrite(kernel, stressing_motion(plain, gain))
-            features = self._features(model, videos, mirrored=False)
-            skills = [skill(*held_out_recalls(features, labels, folds == fold)) for fold in range(_FOLDS)]
-            trials[gain] = sum(skills) / _FOLDS - allowance, features
-        gain = max(trials, key=lambda gain: trials[gain][0])
-        _overwrite(kernel, stressing_motion(plain, gain))
-        self._probed = dict(zip(videos.tolist(), trials[gain][1], strict=True))
-        return gain
+            places = self._surveyed[labels == label].argsort().argsort()
+            folds[labels == label] = places * _FOLDS // len(places)
+        labels, folds = labels.to(features.device), folds.to(features.device)
+        return fmean(skill(*held_out_recalls(features, labels, folds == fold)) for fold in range(_FOLDS))
 
     def _spread_over_classes(self) -> Tensor:
-        return self._chosen
+        return self._surveyed
 
     def _features(self, model: Trainable, images: Tensor, mirrored: bool) -> Tensor:
-        if self._probed and not mirrored:
-            return torch.stack([self._probed[video] for video in images.tolist()])
-        return super()._features(model, images, mirrored)
+        return super()._features(model, images, mirrored) if mirrored else self._surveyed_features
 
     def _whole_pixels(self, images: Sequence[int], mirrored: bool) -> Tensor:
         middles = (self._pieces[video][len(self._pieces[video]) // 2] for video in images)
