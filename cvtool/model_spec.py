@@ -20,8 +20,8 @@ class Clips(Struct, kw_only=True, omit_defaults=True):
     """Whether it sees the whole picture, stretched to a square, rather than its middle."""
     mask: str | None = None
     mask_ratio: float | None = None
-    motion_gain: float | None = None
-    """How much its first layer was made to stress the change between frames. None until that is settled."""
+    emphasis: str | None = None
+    """Whether its first layer was set to see motion, looks or both. None until that is settled."""
 
 
 class ModelSpec(Struct, kw_only=True):

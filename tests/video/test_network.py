@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 from cvtool.errors import CvtoolError
 from cvtool.models.trainable import Blueprint
 from cvtool.models.video.blocks import attend
-from cvtool.models.video.inflation import stressing_motion
+from cvtool.models.video.inflation import reweighted
 from cvtool.predict.checkpoint import find_checkpoint
 from cvtool.predict.export import for_transformers
 from cvtool.training.settings import Settings
@@ -103,7 +103,7 @@ def test_a_still_clip_looks_to_the_inflated_encoder_as_its_picture_does_to_dinov
     spec = checkpoint.spec
     spec.options["frames"] = 8
     encoder = Blueprint(**spec.blueprint).load(checkpoint.folder(), 128).encoder
-    encoder.embed.weight.data = stressing_motion(encoder.embed.weight.data, 3)
+    encoder.embed.weight.data = reweighted(encoder.embed.weight.data, 1, 3)
     clips = torch.tensor(np.array([[picture.resize((128, 128))] * 8 for picture in (cat, astronaut)]))
     pictures = normalised([picture.resize((112, 112)) for picture in (cat, astronaut)])
     expected = transformers.Dinov2Model.from_pretrained(checkpoint.folder())(pictures).pooler_output

@@ -45,11 +45,11 @@ def inflated(image: Mapping[str, Tensor], config: VideoConfig) -> dict[str, Tens
     return {f"encoder.{name}": tensor for name, tensor in weights.items()}
 
 
-def stressing_motion(kernel: Tensor, gain: float) -> Tensor:
-    """An inflated kernel of two frames that also sees `gain` times their difference, as if it were detail."""
+def reweighted(kernel: Tensor, looks: float, motion: float) -> Tensor:
+    """A kernel of two frames that sees `looks` times their mean plus `motion` times their change."""
     first, second = kernel.chunk(2, 1)
-    change = gain * (first + second)
-    return torch.cat([first + change, second - change], 1)
+    change = motion * (first + second)
+    return torch.cat([looks * first + change, looks * second - change], 1)
 
 
 def resized_positions(positions: Tensor, old: tuple[int, int, int], new: tuple[int, int, int]) -> Tensor:

@@ -15,7 +15,7 @@ from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import Trainable
 from cvtool.models.video.config import VideoConfig
 from cvtool.models.video.encoder import VideoEncoder
-from cvtool.models.video.inflation import stressing_motion
+from cvtool.models.video.inflation import reweighted
 from cvtool.predict.classifier import MOST_CLIPS, ImageClassifier
 from cvtool.predict.request import Request
 from cvtool.records import Record
@@ -30,9 +30,9 @@ from cvtool.training.video.videos import VideoData
 
 _PROBED_TOKENS = 64_000
 _MOST_KEPT_PIXELS = 300_000_000
-_MOTION_GAIN = 3.0
-# A probe sees little of what fine-tuning makes of motion, so looks alone must beat it by this much skill.
-_CLEARLY_BETTER = 0.2
+# The weights of looks and of motion, and the skill that a linear probe is given on top: it sees less of
+# what fine-tuning makes of motion, and looks tempt a model to learn scenes instead of actions.
+_EMPHASES = {"motion": (0.1, 2, 0.1), "looks and motion": (1, 3, 0.05), "looks": (1, 0, 0)}
 _FOLDS = 4
 # The probe's head is sure of features that are about to change, and would drag the encoder about.
 _HEAD_CONFIDENCE = 0.25
@@ -67,17 +67,18 @@ class Action(Classify):
         self.validation_pixels = self.example_pixels * sum(min(MOST_CLIPS, -(-n // span)) for n in counts)
 
     def probe(self, model: Trainable) -> Probe:
-        """Also has the first layer stress the change between frames, unless looks alone do clearly better."""
-        kernel = cast(VideoEncoder, model.encoder).embed.weight.data
-        is_settled, plain = self._clips.motion_gain is not None, kernel.clone()
-        kernels = {0.0: plain} | ({} if is_settled else {_MOTION_GAIN: stressing_motion(plain, _MOTION_GAIN)})
+        """Also has the first layer of image weights see motion, looks or both, whichever tells more."""
+        kernel, clips = cast(VideoEncoder, model.encoder).embed.weight.data, self._clips
+        if clips.emphasis:
+            kernels = {clips.emphasis: kernel.clone()}
+        else:
+            kernels = {name: reweighted(kernel, *weights) for name, (*weights, _) in _EMPHASES.items()}
         features = self._survey(model, kernel, kernels)
-        gain = 0.0
-        if not is_settled:
-            looks, motion = map(self._skill, features.values())
-            self._clips.motion_gain = gain = 0.0 if looks > motion + _CLEARLY_BETTER else _MOTION_GAIN
-        _overwrite(kernel, kernels[gain])
-        self._surveyed_features = features[gain]
+        clips.emphasis = clips.emphasis or max(
+            features, key=lambda name: self._skill(features[name]) + _EMPHASES[name][2]
+        )
+        _overwrite(kernel, kernels[clips.emphasis])
+        self._surveyed_features = features[clips.emphasis]
         probe = super().probe(model)
         for tensor in model.head.parameters():
             tensor.mul_(_HEAD_CONFIDENCE)
@@ -87,7 +88,7 @@ class Action(Classify):
         stages, total = stages_to_freeze(asked, model, automatic=0)
         reason = (
             f"freeze {asked}: {stages} of {total} layers are frozen, and earlier ones learn more slowly; "
-            f"a linear probe scores {probe.similarity:.2f}; the motion gain is {self._clips.motion_gain:g}, "
+            f"a linear probe scores {probe.similarity:.2f}; the model sees {self._clips.emphasis}, "
             f"and clips are {'' if probe.mirror_safe else 'not '}mirrored"
         )
         rate = _ENCODER_RATE if self._config.like_image_model else _PIXEL_ENCODER_RATE
@@ -113,20 +114,20 @@ class Action(Classify):
                 self._validated[record.file] = clip
         return clip
 
-    def _survey(self, model: Trainable, kernel: Tensor, kernels: dict[float, Tensor]) -> dict[float, Tensor]:
+    def _survey(self, model: Trainable, kernel: Tensor, kernels: dict[str, Tensor]) -> dict[str, Tensor]:
         """The features of some training videos, with each of `kernels` in the place of `kernel`."""
         videos, seen = super()._spread_over_classes(), 0
-        features: dict[float, list[Tensor]] = {gain: [] for gain in kernels}
+        features: dict[str, list[Tensor]] = {name: [] for name in kernels}
         for some in videos.split(self.batch_size):
             pixels = self._whole_pixels(some.tolist(), mirrored=False).to(kernel.device)
-            for gain, weights in kernels.items():
+            for name, weights in kernels.items():
                 _overwrite(kernel, weights)
-                features[gain].append(model.encoder(pixels)[0].float())
+                features[name].append(model.encoder(pixels)[0].float())
             seen += len(some)
             if time.monotonic() > self.probe_deadline:
                 break
         self._surveyed = videos[:seen]
-        return {gain: torch.cat(parts) for gain, parts in features.items()}
+        return {name: torch.cat(parts) for name, parts in features.items()}
 
     def _skill(self, features: Tensor) -> float:
         """Of a linear probe. Neighbouring files tend to share a scene, so each fold is a run of them."""

@@ -94,7 +94,7 @@ def _for_actions(old: ModelSpec, classes: ClassTable) -> ModelSpec:
     if options.get("like_image_model") and not old.classes:
         options |= {key: min(options[key], most) for key, most in _ACTION_EXTENT.items()}
     else:  # its positions are fixed to their grid, or its way of seeing motion is learnt
-        clips.motion_gain = clips.motion_gain or 0
+        clips.emphasis = clips.emphasis or "what it did before"
         if not old.classes:
             options["norms_tokens"] = False
     return structs.replace(old, task="action", classes=dict(classes), options=options, clips=clips)
