@@ -47,7 +47,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", nargs="?", help="labelled videos, as for `finetune action`")
     parser.add_argument(
-        "--pretrain", default="-m videomae-tiny --frames 8 --size 96 --epochs 3", help="options"
+        "--pretrain", default="-m videomae-tiny --frames 8 --size 96 --epochs 2", help="options"
     )
     parser.add_argument("--masks", nargs="+", choices=MASKS, default=MASKS)
     parser.add_argument("--seeds", type=int, default=3)
