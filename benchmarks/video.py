@@ -34,12 +34,14 @@ def mask_time() -> None:
     import torch
 
     from cvtool.backends.hardware import Hardware
+    from cvtool.training.finetune import keep_freed_memory
     from cvtool.training.learner import Learner, for_training
     from cvtool.training.settings import Settings
     from cvtool.training.video.pretrain import Pretrain
     from cvtool.training.video.start import VideoStart
     from cvtool.training.video.videos import read_unlabelled
 
+    keep_freed_memory()
     hardware, batches = for_training(Hardware.choose("cpu"), None), 4
     for path in ("actions/val", "video/h264_main_people.mp4"):
         seconds: dict[str, list[float]] = {"motion": [], "tube": [], "network": []}
@@ -49,7 +51,7 @@ def mask_time() -> None:
             task, began = Pretrain(start.spec, videos, hardware.threads), time.perf_counter()
             for first in range(batches):
                 torch.manual_seed(first)
-                batch = task.batch(task.epoch[first::batches][:BATCH], None)
+                batch = task.batch([(first * BATCH + n) % len(task.epoch) for n in range(BATCH)], None)
             seconds[mask].append((time.perf_counter() - began) / batches)
         model = start.model(start.spec)
         learner = Learner(model, task, task.freezing("auto", model, 0, None), hardware)

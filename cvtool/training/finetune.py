@@ -41,7 +41,7 @@ def finetune(
 ) -> Scores:
     """Returns the best validation scores. `began` is the command's start on `time.monotonic`'s clock."""
     torch.set_num_threads(hardware.threads)
-    _keep_freed_memory()
+    keep_freed_memory()
     if folder.is_resuming:
         folder.take()
         state, tensors = folder.read_state()
@@ -117,7 +117,7 @@ def _placed(model: Trainable, hardware: Hardware) -> Trainable:
     return model.to(checked_device(hardware.device), memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc hands large blocks back at once, so every step would fault all of its tensors in afresh."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
