@@ -31,7 +31,8 @@ def write_jobs(jobs: Iterable[Job], writer: Writer, observer: Observer) -> None:
 def _observed(source: Source, results: Iterator[Result], observer: Observer) -> Iterator[Result]:
     for result in results:
         if result.record.error is None:
-            observer.frame_done(result.frame.progress if result.frame else 0, len(result.record.findings))
+            found = len(result.record.findings) + bool(result.record.embedding)
+            observer.frame_done(result.frame.progress if result.frame else 0, found)
         else:
             observer.input_failed(source, result.record.error)
         yield result

@@ -41,6 +41,12 @@ def test_kinetics_own_table_finds_its_clips_and_reports_the_missing(caplog):
     assert "1 listed videos that are missing: gone" in caplog.text
 
 
+def test_accents_match_however_they_are_encoded():
+    assert labels_in({"e\u0301.mp4": "", "train.txt": "\u00e9.mp4 run\n"}) == {
+        "e\u0301.mp4": ("run", "train")
+    }
+
+
 def test_numbered_classes_take_their_folders_names():
     videos = dict.fromkeys(["run/a.avi", "sit/b.avi", "sit/c.avi"], "")
     lists = {"trainlist01.txt": "run/a.avi 1\nsit/b.avi 2\n", "testlist01.txt": "sit/c.avi\n"}

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from unicodedata import normalize
 
 from cvtool.errors import InputError
 from cvtool.formats.datasets.class_names import read_class_names
@@ -131,7 +132,7 @@ def _located(tree: Tree) -> list[tuple[str, _Row]]:
             found = [os.path.normpath(os.path.join(tree.images or os.path.dirname(listing), name))]
             if not os.path.isfile(found[0]):
                 by_name = _videos_by_name(tree) if by_name is None else by_name
-                keys = [*endings(name), name.rpartition("@")[0]]
+                keys = [*endings(normalize("NFC", name)), name.rpartition("@")[0]]
                 found = next((by_name[key] for key in keys if key in by_name), [])
                 found = [file for file in found if tree.part_of(file) == row.part] or found
             if len(found) > 1:
@@ -154,7 +155,10 @@ def _videos_by_name(tree: Tree) -> dict[str, list[str]]:
     for file in files_below(tree.images) if tree.images else tree.files:
         if file.lower().endswith(_SUFFIXES):
             clip = _KINETICS_CLIP.fullmatch(stem_of(file))
-            for name in (*endings(file), f"{clip[1]}@{clip[2].lstrip('0')}" if clip else stem_of(file)):
+            for name in (
+                *endings(normalize("NFC", file)),
+                f"{clip[1]}@{clip[2].lstrip('0')}" if clip else stem_of(file),
+            ):
                 by_name[name].append(file)
     return dict(by_name)
 
