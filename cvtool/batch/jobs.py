@@ -5,6 +5,8 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import groupby
 
+from msgspec import structs
+
 from cvtool.batch.inputs import Inputs
 from cvtool.batch.pipeline import Job
 from cvtool.errors import InputError
@@ -64,9 +66,16 @@ def _rounded(seconds: float | None) -> float | None:
 
 def with_every_frame(jobs: Generator[Job], threads: int, keep_sound: bool) -> Generator[Job]:
     """For drawing: results about clips come once for each of their frames, which are read again."""
+
+    def framed(source: Source, results: Iterator[Result]) -> Iterator[Result]:
+        try:
+            yield from _with_frames(results, source, threads, keep_sound)
+        except InputError as error:  # as a record, so that the good frames are kept
+            yield Result(Record.about(source.path, error=str(error)))
+
     with closing(jobs):
         for source, results in jobs:
-            yield source, _with_frames(results, source, threads, keep_sound)
+            yield source, framed(source, results)
 
 
 def jobs_from_records(
@@ -94,7 +103,8 @@ def _with_frames(
             if frame is None:
                 frame = next(frames := read_frames(source, threads, keep_sound))
             while frame and (record.end is None or (frame.time or 0) < record.end - ROUNDING):
-                yield Result(record, frame)
+                if (frame.time or 0) >= (record.start or 0) - ROUNDING:
+                    yield Result(structs.replace(record, width=frame.size[0], height=frame.size[1]), frame)
                 frame = next(frames, None)
             continue
         wanted = record.frame or 0

@@ -22,6 +22,7 @@ class EmbeddingsWriter(Writer):
         self._times = {name: self._archive.array(f"{name}s", np.float64) for name in _TIMES}
         self._vectors: GrowingArray | None = None
         self._paths: list[str] = []
+        output.push(self._close)  # not in `finish`: a live stream ends by a signal, and its output is kept
 
     def write(self, source: Source, results: Iterator[Result]) -> None:
         for record in (result.record for result in results):
@@ -32,7 +33,9 @@ class EmbeddingsWriter(Writer):
                 for name, times in self._times.items():
                     times.append(getattr(record, name))  # None becomes NaN
 
-    def finish(self) -> None:
+    def _close(self, failure: type[BaseException] | None, *details: object) -> None:
+        if failure:
+            return
         self._vectors = self._vectors or self._array(0)
         paths = np.array(self._paths, str)
         self._archive.array("paths", paths.dtype).extend(paths)

@@ -27,9 +27,8 @@ class Timeline:
 
     @classmethod
     def of(cls, video: Video) -> Self:
-        """Uses `video` up if its header states no length."""
-        seconds = video.stated_seconds or sum(map(video.seconds_of, video.packets()))
-        return cls(video.mean_rate, max(1, round(seconds * video.mean_rate)))
+        """Uses `video` up."""
+        return cls(video.mean_rate, max(1, round(video.measured_seconds() * video.mean_rate)))
 
     def frames_from(self, reopen: Opener, first: int) -> Iterator[Numbered]:
         """Starts at frame `first` or somewhat before it."""

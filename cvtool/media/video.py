@@ -5,6 +5,7 @@ import math
 import threading
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
 from itertools import chain
 from types import SimpleNamespace
@@ -114,6 +115,18 @@ class Video:
         stream, whole = self.stream, self.container.duration
         seconds = float(stream.duration * self._tick) if stream.duration else (whole or 0) / av.time_base
         return seconds if seconds > 0 else None
+
+    def measured_seconds(self) -> float:
+        """Uses the video up. A container's own length may count in sound, or the time before the start."""
+        if not (stated := self.stated_seconds):
+            return sum(map(self.seconds_of, self.packets()))
+        first, ends = self.stream.start_time or 0, list[int]()
+        if not self.stream.duration:
+            with suppress(av.FFmpegError):
+                self.container.seek(first + round(stated / self._tick), stream=self.stream)
+                packets = self.container.demux(self.stream)
+                ends += (each.pts + (each.duration or 0) for each in packets if each.pts is not None)
+        return float((max(ends) - first) * self._tick) if ends else stated
 
     @property
     def mean_rate(self) -> float:

@@ -18,9 +18,9 @@ from cvtool.models.stages import Trainable
 from cvtool.predict.colorrl import ColouredInstances, scaled
 from cvtool.records import Record
 from cvtool.training.data import Data, Tensors
-from cvtool.training.dense import VOID
+from cvtool.training.dense import LEAST_THICKNESS, THIN_PERCENTILE, VOID, sampled_masks, thickness
 from cvtool.training.freezing import Freezing
-from cvtool.training.instances import InstanceTask, object_areas
+from cvtool.training.instances import InstanceTask, for_objects, object_areas
 from cvtool.training.rings import truth_of
 from cvtool.training.settings import Settings
 from cvtool.training.task import Probe
@@ -60,10 +60,15 @@ class ColorRL(InstanceTask):
 
     @staticmethod
     def design(start: ModelSpec, data: Data, size: int | None) -> ModelSpec:
-        spec = InstanceTask.design(start, data, size)
+        spec = for_objects(start, data, size)
         diameter = 2 * math.sqrt(np.median(object_areas(data, spec.size) or [0]) / math.pi)
         # A factor and not a short side, so that a whole slide is seen as its training crops were.
-        scale = 1 if size or diameter <= _LARGEST_DIAMETER else round(_SCALED_DIAMETER / diameter, 4)
+        scale = 1.0
+        if not size and diameter > _LARGEST_DIAMETER:
+            thin = float(
+                np.percentile(list(map(thickness, sampled_masks(data))) or [diameter], THIN_PERCENTILE)
+            )
+            scale = round(max(_SCALED_DIAMETER / diameter, LEAST_THICKNESS / max(thin, LEAST_THICKNESS)), 4)
         lengths = {"scale": scale, "diameter": round(max(_SMALLEST_DIAMETER, diameter * scale), 1)}
         return structs.replace(
             spec, options=start.options | lengths, least_area=int(spec.least_area * scale**2)

@@ -13,6 +13,7 @@ from cvtool.predict.colorrl import ColouredInstances
 from cvtool.predict.tiling import nearest_resized
 from cvtool.predict.trained import TrainedPredictor
 from cvtool.records import Record
+from cvtool.regions import objects_in
 from cvtool.training.data import frame_of
 
 _SAMPLES, _SIDE = 3, 256
@@ -36,7 +37,10 @@ def _row(predictor: ColouredInstances, truth: Record) -> str:
     frame = frame_of(truth)
     pixels = frame.pixels(predictor.seen_size(frame))
     side = min(_SIDE, predictor.spec.fixed_side or _SIDE)
-    top, left = (max(0, length - side) // 2 for length in pixels.shape[:2])
+    objects = objects_in(truth)
+    box = objects[len(objects) // 2].box if objects else (0, 0, *frame.size)
+    centre = np.add(box[:2], box[2:]) / 2 / frame.size * pixels.shape[1::-1]
+    left, top = np.minimum(centre - side // 2, np.subtract(pixels.shape[1::-1], side)).clip(0).astype(int)
     middle = pixels[top : top + side, left : left + side]
     colours, ids = predictor.step_by_step(middle)
     pictures = {

@@ -26,6 +26,8 @@ from cvtool.training.task import Probe, Task, stacked
 from cvtool.wording import examples
 
 VOID = -1
+# Scaling down leaves all but the thinnest fifth of the masks this many pixels thick.
+LEAST_THICKNESS, THIN_PERCENTILE = 8, 20
 _RARE_LOGIT = -3.0
 _ZOOM = 1.45
 _PROBED_CROPS, _PROBED_CELLS = 32, 4000
@@ -191,15 +193,27 @@ def require_masks(data: Data) -> None:
         )
 
 
+def require_objects(data: Data, task: str) -> None:
+    if any(segment.thing is None for record in data.train for segment in record.segments or ()):
+        raise CvtoolError(
+            f"these are masks of classes; {task} needs one mask per object (or use `finetune segment`)"
+        )
+
+
+def sampled_masks(data: Data) -> list[Mask]:
+    return [mask for record in data.train[:: math.ceil(len(data.train) / 100)] for _, mask in masked(record)]
+
+
+def thickness(mask: Mask) -> float:
+    """The mean height of a mask's runs says how thick the thing is, whether there is one or a hundred."""
+    return area_of(mask) / max(1, len(to_runs(mask)) // 2)
+
+
 def working_size(data: Data) -> int | None:
     """The short side to scale large photos to; None if they are small, or show small things."""
-    masks = [mask for record in data.train[:: math.ceil(len(data.train) / 100)] for _, mask in masked(record)]
-    if not masks:
+    if not (masks := sampled_masks(data)):
         return None
     short_side = np.median([min(mask.size) for mask in masks])
-    # The mean height of a mask's runs says how thick the thing is, whether there is one or a hundred.
-    thin = np.percentile(
-        [area_of(mask) / max(1, len(to_runs(mask)) // 2) / min(mask.size) for mask in masks], 20
-    )
-    needed = max(384, 8 / max(thin, 1e-9))
+    thin = np.percentile([thickness(mask) / min(mask.size) for mask in masks], THIN_PERCENTILE)
+    needed = max(384, LEAST_THICKNESS / max(thin, 1e-9))
     return math.ceil(needed / 32) * 32 if needed < short_side / 1.5 else None

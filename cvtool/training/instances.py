@@ -4,12 +4,11 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
-from cvtool.errors import CvtoolError
 from cvtool.masks import area_of, paint_ids
 from cvtool.model_spec import ModelSpec
 from cvtool.records import Object, Record, Segment
 from cvtool.training.data import Data
-from cvtool.training.dense import VOID, DenseTask, masked, require_masks, working_size
+from cvtool.training.dense import VOID, DenseTask, masked, require_masks, require_objects, working_size
 
 
 class InstanceTask(DenseTask):
@@ -17,14 +16,7 @@ class InstanceTask(DenseTask):
 
     @staticmethod
     def design(start: ModelSpec, data: Data, size: int | None) -> ModelSpec:
-        require_masks(data)
-        if any(segment.thing is None for record in data.train for segment in record.segments or ()):
-            raise CvtoolError(
-                "these are masks of classes; instances needs one mask per object (or use `finetune segment`)"
-            )
-        size = size or working_size(data)
-        least_area = int(np.percentile(object_areas(data, size) or [0], 2) / 2)
-        return structs.replace(start, background=True, size=size, least_area=least_area)
+        return for_objects(start, data, size or working_size(data))
 
     def paint(self, record: Record) -> list[NDArray[np.integer]]:
         assert record.width and record.height
@@ -34,6 +26,13 @@ class InstanceTask(DenseTask):
         # Nobody knows where the objects in a crowd meet, so it teaches nothing.
         outputs = [0, *(VOID if each.crowd else self.spec.outputs.index(each.label) for each, _ in found)]
         return [np.array(outputs, np.int16)[ids], ids]
+
+
+def for_objects(start: ModelSpec, data: Data, size: int | None) -> ModelSpec:
+    require_masks(data)
+    require_objects(data, start.task)
+    least_area = int(np.percentile(object_areas(data, size) or [0], 2) / 2)
+    return structs.replace(start, background=True, size=size, least_area=least_area)
 
 
 def object_areas(data: Data, size: int | None) -> list[float]:

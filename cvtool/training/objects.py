@@ -20,7 +20,7 @@ from cvtool.records import ClassTable, Object, Record
 from cvtool.regions import objects_in
 from cvtool.training.data import Data, Tensors, frame_of
 from cvtool.training.decoded import Decoded
-from cvtool.training.dense import require_masks
+from cvtool.training.dense import require_masks, require_objects
 from cvtool.training.scenes import Scene
 from cvtool.training.task import Task
 from cvtool.wording import plain_name
@@ -107,10 +107,7 @@ def with_classes_of(start: ModelSpec, data: Data) -> ModelSpec:
     """Checks that `data` suits the task. Classes without an example are kept only if `start` knows them."""
     records = [*data.train, *data.val]
     segments = [segment for record in records for segment in record.segments or ()]
-    if any(segment.thing is None for segment in segments):
-        raise CvtoolError(
-            f"these are masks of classes; {start.task} needs each object apart (or use `finetune segment`)"
-        )
+    require_objects(data, start.task)
     if not any(targets_of(record, start.task) for record in data.train):
         raise CvtoolError("no training image has a box or a mask of a single object")
     if start.task != "detect":

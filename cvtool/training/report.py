@@ -50,5 +50,5 @@ def report_page(title: str, state: State, headline: str, validation: Validation)
             ),
         ),
         html.section("Validation images, picked at random", *samples),
-        *colouring_sections(validation.predictor(), truths),
+        *colouring_sections(validation.predictor(), validation.truths),
     )

@@ -89,15 +89,25 @@ def test_its_options_are_refused_for_other_models(chosen):
         train("run", model="boundary", **chosen)
 
 
-@pytest.mark.parametrize(("side", "size", "scale"), [(16, None, 1), (96, None, 0.2954), (96, 192, 1 / 2)])
+@pytest.mark.parametrize(
+    ("side", "size", "scale"), [(16, None, 1), (96, None, 0.2954), (256, None, 0.1108), (96, 192, 1 / 2)]
+)
 def test_lengths_follow_the_objects_and_large_ones_are_scaled_down(side, size, scale):
     ids = (1 + np.arange(16, dtype=np.uint8)).reshape(4, 4).repeat(side, 0).repeat(side, 1)
     clusters.write_set("data", lambda _: (Image.fromarray(ids), ids), 1, 1)
     task = designed(size=size)
     spec = task.spec
     assert task.validation_pixels == pytest.approx((4 * side * scale) ** 2, rel=0.02)
+    assert spec.size == size
     assert spec.options["diameter"] == pytest.approx(1.128 * side * scale, abs=0.1)
     assert spec.least_area == pytest.approx((side * scale) ** 2 / 2, abs=1)
+
+
+def test_thin_objects_are_not_scaled_away():
+    ids = np.zeros((200, 600), np.uint8)
+    ids[20:32], ids[100:112] = 1, 2
+    clusters.write_set("data", lambda _: (Image.fromarray(ids), ids), 1, 1)
+    assert designed().spec.options["scale"] == pytest.approx(8 / 12, abs=1e-3)
 
 
 def test_a_scaled_picture_gets_masks_of_its_own_size_and_a_class_for_each():

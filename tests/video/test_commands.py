@@ -68,6 +68,13 @@ def test_pretraining_takes_a_mixed_folder_resumes_exactly_and_exports():
     assert not any(report.values())
     assert model.decoder.head.weight.equal(load_file("run/model.safetensors")["head.weight"])
 
+    labelled = samples.sliding_clips("labelled", [("train", 2), ("val", 1)])
+    cvtool("finetune", "action", labelled, "-m", "run", "-o", "action", "--epochs", 1, "--freeze", 1)
+    learnt, kept = (
+        load_file(f"{run}/model.safetensors")["encoder.blocks.0.reduce.weight"] for run in ("run", "action")
+    )
+    assert kept.equal(learnt)
+
 
 def test_preview_draws_masks_and_replaces_nothing():
     write_video("a.mp4", samples.wandering_object(0, (0, 0), 20), options={"preset": "ultrafast"})

@@ -65,3 +65,22 @@ def test_numbered_classes_take_their_folders_names():
 def test_a_doubtful_list_is_refused(files, message):
     with pytest.raises(InputError, match=message):
         labels_in(VIDEOS | files)
+
+
+def test_of_several_splits_the_first_is_used():
+    lists = {"trainlist01.txt": "a.avi run\n", "testlist01.txt": "b.avi run\n"}
+    lists |= {"trainlist02.txt": "b.avi run\n", "testlist02.txt": "a.avi run\n"}
+    assert labels_in({"a.avi": "", "b.avi": ""} | lists) == {
+        "a.avi": ("run", "train"),
+        "b.avi": ("run", "test"),
+    }
+
+
+def test_a_missing_video_is_not_its_namesake_of_another_class():
+    labels_in({"v/sit/1.mp4": "", "train.txt": "run/1.mp4 run\nsit/1.mp4 sit\n"})
+    assert [[each.label for each in record.labels] for record in read_dataset("set").records] == [["sit"]]
+
+
+def test_a_list_does_not_name_its_own_classes():
+    found = labels_in({"a.mp4": "", "b.mp4": "", "labels.txt": "a.mp4 0\nb.mp4 1\n"}, "set/labels.txt")
+    assert found == {"a.mp4": ("0", None), "b.mp4": ("1", None)}

@@ -3,15 +3,23 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cvtool.batch.jobs import with_every_frame
+from cvtool.errors import Stopped
+from cvtool.formats.embeddings import EmbeddingsWriter
+from cvtool.formats.output import Output
+from cvtool.formats.writer import Result
 from cvtool.media.clips import read_clips
+from cvtool.media.source import Source
 from cvtool.media.video import Video
 from cvtool.media.viewing import Viewing, clip_numbers
 from cvtool.models.video.config import VideoConfig
+from cvtool.records import Record
 from cvtool.training.settings import Settings
 from cvtool.training.video import footage
 from cvtool.training.video.footage import Footage, Shot
@@ -141,3 +149,30 @@ def test_windows_follow_time_and_a_stub_joins_the_last():
         [24, 34],
         [46, 56],
     ]
+
+
+def test_a_video_that_starts_late_has_its_own_length():
+    write_video("late.mkv", numbered_frames(20), times=[3600 + number / 10 for number in range(20)])
+    assert Video(open("late.mkv", "rb")).measured_seconds() == pytest.approx(2, abs=0.11)
+
+
+def test_an_interrupted_live_stream_leaves_a_whole_archive():
+    output = Output("live.npz", False, False, lambda file: False)
+    output.outlasts_signal = True
+    with pytest.raises(Stopped), output:
+        results = iter([Result(Record(path="-", embedding=[1.0, 2.0]))])
+        EmbeddingsWriter(output, {}).write(Source("-", Path("-")), results)
+        raise Stopped(2)
+    assert np.load("live.npz")["embeddings"].tolist() == [[1, 2]]
+
+
+def test_a_window_is_drawn_on_its_own_frames_and_damage_keeps_the_good_ones():
+    whole = write_video("a.ts", numbered_frames(40), options={"bf": "0"}).read_bytes()
+    Path("a.ts").write_bytes(whole[:-100])
+    windows = (Result(Record(path="a.ts", start=start, end=start + 1, labels=[])) for start in (1, 3))
+    jobs = with_every_frame((job for job in [(Source("a.ts", Path("a.ts")), windows)]), 1, False)
+    *drawn, last = next(jobs)[1]
+    assert [result.frame.index for result in drawn][:15] == [
+        *range(10, 20),
+        *range(30, 35),
+    ] and last.record.error

@@ -3,7 +3,7 @@
 import csv
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -83,6 +83,17 @@ def _lists(tree: Tree) -> list[str]:
     ]
 
 
+def _first_split(lists: list[str]) -> list[str]:
+    """UCF101 splits the same videos three ways. Together, its lists would train on every test video."""
+    numbers = {file: int(end[0]) for file in lists if (end := re.search(r"\d+$", stem_of(file)))}
+    counts = Counter(numbers.values())
+    if len(counts) < 2 or min(counts.values()) < 2:
+        return lists
+    others = [file for file, number in numbers.items() if number != min(counts)]
+    log.warning(f"of several splits, the first is used; not {examples(others)}")
+    return [file for file in lists if file not in others]
+
+
 def _rows(file: str) -> Iterator[_Row]:
     named = _PART.search(stem_of(file))
     part, lines, has_begun = named[1].lower() if named else None, read_lines(file), False
@@ -126,14 +137,20 @@ def _located(tree: Tree) -> list[tuple[str, _Row]]:
     """The rows whose videos are there. Lists come from other machines, so a path's ending is enough."""
     by_name: dict[str, list[str]] | None = None
     located, missing = [], []
-    for listing in _lists(tree):
-        for row in _rows(listing):
+    rows_of = {listing: list(_rows(listing)) for listing in _first_split(_lists(tree))}
+    folders = {_folder_of(row.name.replace("\\", "/")) for rows in rows_of.values() for row in rows}
+    for listing, rows in rows_of.items():
+        for row in rows:
             name = row.name.replace("\\", "/")
             found = [os.path.normpath(os.path.join(tree.images or os.path.dirname(listing), name))]
             if not os.path.isfile(found[0]):
                 by_name = _videos_by_name(tree) if by_name is None else by_name
                 keys = [*endings(normalize("NFC", name)), name.rpartition("@")[0]]
                 found = next((by_name[key] for key in keys if key in by_name), [])
+                if own := _folder_of(name):  # sit/1.mp4 is not the missing run/1.mp4
+                    found = [
+                        file for file in found if _folder_of(file) == own or _folder_of(file) not in folders
+                    ]
                 found = [file for file in found if tree.part_of(file) == row.part] or found
             if len(found) > 1:
                 raise InputError(f"{listing}: {row.name} could be any of {examples(found)}")
@@ -169,7 +186,7 @@ def _class_names(tree: Tree, listed: list[tuple[str, _Row]]) -> dict[str, str]:
     if not all(label.isdecimal() for label in labels):
         return {label: label for label in sorted(labels)}
     numbers = sorted(labels, key=int)
-    if (known := read_class_names(tree)).names:
+    if (known := read_class_names(tree)).names and known.file not in _lists(tree):
         if numbers and int(numbers[-1]) >= len(known.names):
             raise InputError(f"{known.file} names classes 0 to {len(known.names) - 1}, not {numbers[-1]}")
         return {number: known.names[int(number)] for number in numbers}

@@ -37,9 +37,10 @@ def greedily(logits: Tensor) -> Tensor:
 def shallow_encoder(name: str, options: Mapping[str, Any], pretrained: Path | None) -> FeatureMaps:
     """Without the stages that see far beyond an object. They hold most of the weights."""
     with torch.device("meta"):
-        strides = FeatureMaps(name, options, None, dilated=False).strides
-    if max(strides) > _COARSEST_STRIDE:
-        kept = [index for index, stride in enumerate(strides) if stride <= _COARSEST_STRIDE]
+        whole = FeatureMaps(name, options, None, dilated=False)
+    stages = zip(whole.network.feature_info.out_indices, whole.strides, strict=True)
+    kept = [index for index, stride in stages if stride <= _COARSEST_STRIDE]
+    if 2 <= len(kept) < len(whole.strides):  # the decoder needs two
         options = {**options, "out_indices": kept}
     return FeatureMaps(name, options, pretrained, dilated=False)
 

@@ -12,7 +12,7 @@ from av.video.frame import PictureType
 
 from cvtool.errors import CvtoolError, InputError
 from cvtool.formats.datasets.dataset import log
-from cvtool.formats.datasets.kinetics import listed_videos
+from cvtool.formats.datasets.kinetics import LIST_SUFFIXES, listed_videos
 from cvtool.formats.datasets.tree import files_below
 from cvtool.media.frame import Size
 from cvtool.media.kinds import VIDEO_SUFFIXES, is_image
@@ -87,9 +87,9 @@ def read_labelled(path: str, settings: Settings, threads: int) -> VideoData:
         raise CvtoolError(
             f"{path} has {len(train)} training and {len(val)} validation videos that can be read"
         )
-    return VideoData(
-        train, val, data.classes, videos, len(data.train) + len(data.val) - len(train) - len(val)
-    )
+    filmed = {label.label for record in (*train, *val) for label in record.labels or ()}
+    classes = {class_id: name for class_id, name in data.classes.items() if name in filmed}
+    return VideoData(train, val, classes, videos, len(data.train) + len(data.val) - len(train) - len(val))
 
 
 def read_unlabelled(path: str, settings: Settings, threads: int) -> VideoData:
@@ -110,7 +110,7 @@ def _found(path: str) -> list[Record]:
         files = [file for file in files_below(path) if PurePath(file).suffix.lower() in VIDEO_SUFFIXES]
         files = [file for file in files if os.path.isfile(file) or not os.path.exists(file)]  # no pipes
     else:
-        files = listed_videos(path) if path.lower().endswith((".txt", ".csv")) else [path]
+        files = listed_videos(path) if path.lower().endswith(LIST_SUFFIXES) else [path]
     return [Record.about(file) for file in files]
 
 
