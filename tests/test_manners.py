@@ -93,7 +93,7 @@ def test_version_and_completion():
         "COMP_WORDS": "cvtool detect -m detr-resnet-5",
         "COMP_CWORD": "3",
     }
-    assert cvtool(env=os.environ | asking).stdout == b"plain,detr-resnet-50\n"
+    assert cvtool(env=os.environ | asking).stdout == b"plain,detr-resnet-50\nplain,detr-resnet-50-panoptic\n"
 
 
 @pytest.mark.parametrize(

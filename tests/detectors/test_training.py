@@ -117,7 +117,7 @@ def test_the_panoptic_head_learns_things_and_stuff():
 
 def begun(path, **settings):
     settings = Settings(size=64, **settings)
-    state, task, model = _begin(read_data(path, settings), settings, CPU)
+    state, task, model = _begin(read_data(path, settings), settings, CPU, 0)
     return state, task, Learner(model, task, state.freezing, CPU)
 
 
@@ -142,7 +142,7 @@ def test_known_classes_keep_their_rows_and_their_detector(cat, astronaut):
     scenes = [(cat, [("Cat", 0, 0, 451, 300)])]
     data = write_coco("data", {"train": scenes, "val": scenes}, ["unseen", "dining_table", "Cat", "dog"])
     settings = Settings(task="instances", model="detr-resnet-50", size=256)
-    state, task, model = _begin(read_data(data, settings), settings, CPU)
+    state, task, model = _begin(read_data(data, settings), settings, CPU, 0)
     published = load_detr(Start.of(settings, {}).checkpoint.folder())
     assert list(state.spec.classes.values()) == ["dining_table", "Cat", "dog"]
     pixels = torch.from_numpy(np.array(astronaut.resize((128, 128))))[None]

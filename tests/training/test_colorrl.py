@@ -62,6 +62,12 @@ def test_actor_critic_learns_16_bit_tissue_that_has_no_background():
     assert train("run", rule="actor-critic", steps=4, epochs=1, batch_size=4)["pq"] > 0.3
 
 
+def test_it_learns_each_objects_class():
+    samples.blocks("data")
+    scores = train("run", steps=2, epochs=1)["per_class"]
+    assert scores["red"]["pq"] > 0.5 and scores["blue"]["pq"] > 0.5
+
+
 @pytest.mark.parametrize("rule", ["exact", "actor-critic"])
 def test_a_run_of_two_classes_and_empty_images_resumes_to_the_same_weights(rule, monkeypatch):
     monkeypatch.setattr(colorrl, "_FEWEST_CROPS", 1)
