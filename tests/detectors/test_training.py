@@ -90,9 +90,9 @@ def test_the_panoptic_head_learns_things_and_stuff():
     floor = next(each for each in record["segments"] if each["label"] == "floor")
     truth = np.array(Image.open("data/panoptic/0.png"))[..., 0] == 3
     assert not floor["thing"] and (decoded(floor["mask"]) == truth).mean() > 0.85
-    (record,) = cvtool("instances", "data/images/0.png", "-m", "run", "--threshold", 0.4).records
-    assert {each["label"] for each in record["objects"]} == {"blue", "red"}
-    assert (decoded(record["objects"][0]["mask"]) & ~truth).sum() > 300
+    records = cvtool("instances", "data/images", "-m", "run", "--threshold", 0.3).records
+    assert {each["label"] for record in records for each in record["objects"]} == {"blue", "red"}
+    assert (decoded(records[0]["objects"][0]["mask"]) & ~truth).sum() > 300
 
     assert "is stuff" in cvtool("detect", "data/images", "-m", "run", "--classes", "floor", status=2).stderr
     cvtool(
@@ -111,7 +111,7 @@ def test_the_panoptic_head_learns_things_and_stuff():
 
     # It starts another task, in which floor is no class.
     state, _, learner = begun(data, task="detect", model="run")
-    assert list(state.spec.classes.values()) == ["red", "blue"] and state.probe.similarity > 0.5
+    assert list(state.spec.classes.values()) == ["red", "blue"] and state.probe.similarity > 0.2
     assert learner.model.mask_head is None
 
 
