@@ -110,13 +110,13 @@ def test_the_panoptic_head_learns_things_and_stuff():
     assert not np.array(Image.open("hidden.png"))[truth].any()
 
     # It starts another task, in which floor is no class.
-    state, _, learner = begun(data, task="detect", model="run")
+    state, _, learner = begun(data, task="detect", model="run", size=160)
     assert list(state.spec.classes.values()) == ["red", "blue"] and state.probe.similarity > 0.2
     assert learner.model.mask_head is None
 
 
 def begun(path, **settings):
-    settings = Settings(size=64, **settings)
+    settings = Settings(**{"size": 64} | settings)
     state, task, model = _begin(read_data(path, settings), settings, CPU, 0)
     return state, task, Learner(model, task, state.freezing, CPU)
 
