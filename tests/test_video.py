@@ -111,8 +111,9 @@ def test_an_edit_list_hides_the_frames_before_its_start():
 @pytest.mark.parametrize(("codec", "options"), [("libx264", {}), ("libx265", X265)])
 def test_ten_bit_video_looks_like_its_source(codec, options):
     picture = np.array(photo("chelsea", (96, 64)))
+    # x265 gives a clip shorter than its reordering delay timestamps that the muxer sometimes refuses.
     path = write_video(
-        "a.mp4", [picture] * 2, codec, pixel_format="yuv420p10le", options=options | {"crf": "5"}
+        "a.mp4", [picture] * 6, codec, pixel_format="yuv420p10le", options=options | {"crf": "5"}
     )
     assert difference(next(frames_of(path)).pixels(), picture) < 3
 

@@ -176,7 +176,7 @@ def test_a_resumed_detr_run_ends_as_an_unbroken_one(small_detr):
 
             def epoch_done(self, line):
                 if line["epoch"] == stop_after:
-                    signal.raise_signal(signal.SIGINT)
+                    signal.raise_signal(signal.SIGTERM)
 
         settings = Settings(task="detect", model=small_detr, size=64, epochs=6)
         with RunFolder(Path(folder), True, False) as run:
