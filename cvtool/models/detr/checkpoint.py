@@ -55,9 +55,8 @@ _REQUIRED_SETTINGS = {"activation_function": "relu", "position_embedding_type": 
 def load_detr(folder: Path, blueprint: Mapping[str, Any] | None = None) -> Detr:
     """A run comes with the fields of its `Blueprint`."""
     if blueprint:
-        detr = Blueprint(**blueprint).build()
+        detr = Blueprint(**blueprint).load(folder)
         assert isinstance(detr, Detr)
-        load_strictly(detr, read_weights(folder), folder)
         return detr.eval()
     detr = Detr(read_config(folder))
     weights = renamed(read_weights(folder), _DETECTOR_RENAMES + _MASK_RENAMES)
