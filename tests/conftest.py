@@ -6,7 +6,8 @@ from hypothesis import settings
 from PIL import Image
 from skimage import data as samples
 
-from tests.support import ROOT
+from cvtool.backends.hardware import Hardware
+from tests import ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -14,6 +15,8 @@ settings.load_profile("seeded")
 # Tests keep their own cache, which lasts from one run to the next.
 os.environ["CVTOOL_CACHE"] = str(ROOT / "build" / "test-cache")
 os.environ["PYTHONPATH"] = str(ROOT)
+if Hardware.choose().device != "cuda":
+    os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported, as it is by torchvision
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,6 @@ from pathlib import Path
 import av
 import numpy as np
 
-ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "cvtool"]
 
 
