@@ -9,7 +9,7 @@ from cvtool.predict.pieces import Flags, Numbered, NumberedInstances, separate
 from cvtool.predict.tiling import Band, bands_of
 
 # Generous: one gap in a boundary merges two objects, while too wide a boundary is grown over again.
-_BOUNDARY_LOGIT = -1.0
+BOUNDARY_LOGIT = -1.0
 
 
 class BoundaryInstances(NumberedInstances):
@@ -25,4 +25,4 @@ def _reduced(band: Band) -> tuple[NDArray[np.integer], NDArray[np.float16], Flag
     """For each pixel: its likeliest class, how likely that is, and whether it is on a boundary."""
     classes, boundary = band.values[:-1], band.values[-1]
     certainty = band.full_size(special.softmax(classes, axis=0).max(0)).astype(np.float16)
-    return band.winners(len(classes)), certainty, band.full_size(boundary) > _BOUNDARY_LOGIT
+    return band.winners(len(classes)), certainty, band.full_size(boundary) > BOUNDARY_LOGIT

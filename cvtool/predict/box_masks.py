@@ -18,16 +18,16 @@ Logits = NDArray[np.float32]
 # Each box in the decoder takes about 20 MB.
 _BOXES_AT_ONCE = 8
 # Boxes are often a little tight, which would cut a flat edge into the mask.
-_BOX_MARGIN = 0.03
+BOX_MARGIN = 0.03
 # Of the mask's area.
-_SPECK_SHARE = 0.02
+SPECK_SHARE = 0.02
 
 
 def tidied(logits: Logits) -> Logits:
     """Without the specks and pinholes that SAM leaves where it is unsure."""
     from scipy import ndimage
 
-    least = _SPECK_SHARE * np.count_nonzero(logits > 0)
+    least = SPECK_SHARE * np.count_nonzero(logits > 0)
     for sign in (1, -1):
         pieces, count = ndimage.label(sign * logits > 0)
         if count > 1:
@@ -44,8 +44,8 @@ class BoxMasks:
         self.checkpoint.require_task("masks")
 
     def load(self, hardware: Hardware) -> None:
-        self._side: int = self.checkpoint.settings("config.json")["prompt_encoder_config"]["image_size"]
-        self._encode_image, self._encode_boxes, self._decode = (
+        self.side: int = self.checkpoint.settings("config.json")["prompt_encoder_config"]["image_size"]
+        self.encode_image, self.encode_boxes, self.decode = (
             load_network(Recipe(f"cvtool.models.sam.checkpoint:load_{part}", self.checkpoint), hardware)
             for part in ("image_encoder", "box_encoder", "mask_decoder")
         )
@@ -55,12 +55,12 @@ class BoxMasks:
     ) -> None:
         if not objects:
             return
-        features = self._encode_image(frame.pixels((self._side, self._side)))
-        boxes = np.array([found.box for found in objects]) * self._side / np.tile(frame.size, 2)
-        (prompts,) = self._encode_boxes(boxes.astype(np.float32))
+        features = self.encode_image(frame.pixels((self.side, self.side)))
+        boxes = np.array([found.box for found in objects]) * self.side / np.tile(frame.size, 2)
+        (prompts,) = self.encode_boxes(boxes.astype(np.float32))
         for start in range(0, len(objects), _BOXES_AT_ONCE):
             together = slice(start, start + _BOXES_AT_ONCE)
-            (logits,) = self._decode(prompts[together], *features)
+            (logits,) = self.decode(prompts[together], *features)
             for found, coarse in zip(objects[together], logits, strict=True):
                 found.mask = mask_in_box(finish(coarse), found.box, frame.size)
                 found.area = found.area and area_of(found.mask)  # a data set's was that of the box
@@ -68,7 +68,7 @@ class BoxMasks:
 
 def mask_in_box(logits: Logits, box: Box, size: Size) -> Mask:
     left, top, right, bottom = box
-    across, down = _BOX_MARGIN * (right - left), _BOX_MARGIN * (bottom - top)
+    across, down = BOX_MARGIN * (right - left), BOX_MARGIN * (bottom - top)
     widened = left - across, top - down, right + across, bottom + down
     return upsample_in_box(logits, widened, size).encode((size[1], size[0]))
 

@@ -13,6 +13,8 @@ from cvtool.predict.video_models import check_extent
 from cvtool.records import Label, Record
 
 MOST_CLIPS, _MOST_PICTURES = 5, 8
+LARGE = 3
+"""Past this many times the size needed, a reduced decode loses nothing and is much faster."""
 
 
 class WholePicturePredictor(TrainedPredictor):
@@ -67,7 +69,7 @@ class ImageClassifier(WholePicturePredictor):
 def centre_crop(frame: Frame, side: int, share: float) -> Pixels:
     """As timm evaluates: the short side scaled to `side / share`, bicubic, and the middle square cut out."""
     short = max(side, int(side / share))
-    is_large = min(frame.size) > 3 * short  # then a reduced decode loses nothing and is much faster
+    is_large = min(frame.size) > LARGE * short
     picture = Image.fromarray(frame.pixels(with_short_side(frame.size, 2 * short) if is_large else None))
     scaled = np.array(with_short_side(frame.size, short))
     corner = ((scaled - side) / 2).round()

@@ -22,8 +22,8 @@ class Detector(TrainedPredictor):
         super().__init__(spec, request)
         self.threshold = spec.default_threshold if request.threshold is None else request.threshold
         self._table = list(spec.classes.items())
-        self._is_wanted = np.array([label in self._labels for label in spec.classes.values()])
-        self._is_thing = np.array([class_id not in spec.stuff for class_id in spec.classes])
+        self.is_wanted = np.array([label in self._labels for label in spec.classes.values()])
+        self.is_thing = np.array([class_id not in spec.stuff for class_id in spec.classes])
 
     @abstractmethod
     def find(self, frame: Frame, shrink: int = 1) -> list[Object]:
@@ -50,10 +50,14 @@ class Detector(TrainedPredictor):
         ]
 
 
+def usual_long_side(short_side: int) -> int:
+    return round(short_side * LONG_SIDE / SHORT_SIDE)
+
+
 def fitted_size(size: Size, short_side: int, long_side: int | None = None) -> Size:
     """Rounded as in DETR's preprocessing: the short side to the nearest, the long side down."""
     short, long = sorted(size)
-    scaled_short = min(short_side, (long_side or round(short_side * LONG_SIDE / SHORT_SIDE)) * short / long)
+    scaled_short = min(short_side, (long_side or usual_long_side(short_side)) * short / long)
     sides = max(1, round(scaled_short)), int(scaled_short * long / short)
     return sides if size[0] <= size[1] else (sides[1], sides[0])
 

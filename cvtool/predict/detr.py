@@ -20,24 +20,22 @@ class DetrDetector(Detector):
 
     def __init__(self, spec: ModelSpec, request: Request) -> None:
         super().__init__(spec, request)
-        self._is_run = bool(spec.options)
+        self.is_run = bool(spec.options)
         """Otherwise it is in transformers' layout."""
         if request.labels and not self._reports_stuff and (stuff := self._labels & spec.stuff_names):
             raise UsageError(f"{min(stuff)} is stuff, which has no objects; `cvtool segment` labels it")
 
     def load(self, hardware: Hardware) -> None:
-        slots = range(len(self.classes)) if self._is_run else self.classes
+        slots = range(len(self.classes)) if self.is_run else self.classes
         self.network = self._load("load_detector", hardware, slots=list(slots), extra=self._extra)
-        if not self._is_run:
-            self._limits = self._published_limits()
+        if not self.is_run:
+            self.limits = self._published_limits()
 
     def find(self, frame: Frame, shrink: int = 1) -> list[Object]:
         return self._look(frame, shrink)[0]
 
     def input_size(self, size: Size) -> Size:
-        return (
-            size_on_grid(size, self.size) if self._is_run and self.size else fitted_size(size, *self._limits)
-        )
+        return size_on_grid(size, self.size) if self.is_run and self.size else fitted_size(size, *self.limits)
 
     def _look(self, frame: Frame, shrink: int = 1) -> tuple[list[Object], Array, list[Array]]:
         """The objects, the query that found each, and the network's extra outputs.
@@ -47,11 +45,11 @@ class DetrDetector(Detector):
         width, height = (max(1, side // shrink) for side in self.input_size(frame.size))
         boxes, scores, places, *extras = self.network(frame.pixels((width, height)))
         kept = self._sure(scores)
-        kept = kept if self._reports_stuff else kept[(self._is_wanted & self._is_thing)[places[kept]]]
+        kept = kept if self._reports_stuff else kept[(self.is_wanted & self.is_thing)[places[kept]]]
         return self._objects(boxes[kept], scores[kept], places[kept], frame.size), kept, extras
 
     def _load(self, loader: str, hardware: Hardware, **options: object) -> Network:
-        options["blueprint"] = self.spec.blueprint if self._is_run else None
+        options["blueprint"] = self.spec.blueprint if self.is_run else None
         checkpoint = find_checkpoint(self.request.model)
         return load_network(Recipe(f"cvtool.models.detr.checkpoint:{loader}", checkpoint, options), hardware)
 

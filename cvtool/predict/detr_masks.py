@@ -16,9 +16,9 @@ from cvtool.records import Record
 # Each query takes about 30 MB in the head at the published size.
 _QUERIES_AT_ONCE = 8
 _ROWS_AT_ONCE = 1024
-_LARGEST_SPECK = 4
+LARGEST_SPECK = 4
 # A user's classes need not cover a scene, as COCO's do. Where no mask reaches this, a pixel has no label.
-_LEAST_LOGIT = -1.5
+LEAST_LOGIT = -1.5
 
 
 class DetrInstances(DetrDetector):
@@ -53,7 +53,7 @@ class DetrScenes(DetrInstances):
         if not found:
             return
         planes = np.stack(list(self._mask_logits(queries, extras)))
-        floor = np.full_like(planes[:1], _LEAST_LOGIT if self._is_run else planes.min() - 1)
+        floor = np.full_like(planes[:1], LEAST_LOGIT if self.is_run else planes.min() - 1)
         labels = [each.label for each in found]
         is_merged = [not self.panoptic or each.class_id in self.spec.stuff for each in found]
         owners = [0, *(1 + (labels.index(labels[n]) if merged else n) for n, merged in enumerate(is_merged))]
@@ -67,7 +67,7 @@ def _without_specks(planes: Array, owners: Array, size: Size) -> Array:
     while True:
         ids = owners[_winners(planes, size)]
         areas = np.bincount(ids.ravel(), minlength=owners.max() + 1)[owners]
-        stays = (areas > _LARGEST_SPECK) | (owners == 0)
+        stays = (areas > LARGEST_SPECK) | (owners == 0)
         if not areas[~stays].any():
             return ids
         planes, owners = planes[stays], owners[stays]

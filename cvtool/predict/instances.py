@@ -24,17 +24,17 @@ class GivenBoxes:
 
 class PromptedInstances:
     def __init__(self, boxes: Detector | GivenBoxes, mask_model: str) -> None:
-        self._boxes = boxes
-        self._masks = BoxMasks(mask_model)
+        self.boxes = boxes
+        self.masks = BoxMasks(mask_model)
         self.classes = boxes.classes
 
     def load(self, hardware: Hardware) -> None:
-        self._boxes.load(hardware)
-        self._masks.load(hardware)
+        self.boxes.load(hardware)
+        self.masks.load(hardware)
 
     def predict(self, record: Record, frame: Frame) -> None:
-        self._boxes.predict(record, frame)
+        self.boxes.predict(record, frame)
         # A crowd is not one object, so the region that it was given stays.
-        self._masks.add_masks(
+        self.masks.add_masks(
             [found for found in record.objects or () if not (found.crowd and found.mask)], frame
         )

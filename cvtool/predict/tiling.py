@@ -17,7 +17,7 @@ Indices = NDArray[np.intp]
 Winners = NDArray[np.unsignedinteger]
 
 # Encoders halve a picture five times, so offsets are multiples of this; sides of half of it suffice.
-_GRID = 32
+GRID = 32
 _TILE, _OVERLAP = 1024, 192
 
 
@@ -145,15 +145,20 @@ def padded(tile: Pixels, height: int, width: int) -> Pixels:
 
 def tiles_along(length: int, fixed_side: int | None) -> tuple[list[int], int]:
     """Where the tiles start, and their side: as few as cover `length`, and no larger than need be."""
-    longest = fixed_side or _TILE
-    overlap = min(_OVERLAP, longest // 3)
-    count = 1 if length <= longest else math.ceil((length - overlap) / ((longest - overlap) // _GRID * _GRID))
-    side = fixed_side or max(2 * _GRID, _on_grid((length + (count - 1) * overlap) / count, _GRID // 2))
+    longest, overlap = tile_limits(fixed_side)
+    count = 1 if length <= longest else math.ceil((length - overlap) / ((longest - overlap) // GRID * GRID))
+    side = fixed_side or max(2 * GRID, _on_grid((length + (count - 1) * overlap) / count, GRID // 2))
     step = _on_grid((length - side) / (count - 1)) if count > 1 else 0
     return [tile * step for tile in range(count)], side
 
 
-def _on_grid(length: float, grid: int = _GRID) -> int:
+def tile_limits(fixed_side: int | None) -> tuple[int, int]:
+    """The longest side of a tile, and the least that two overlap."""
+    longest = fixed_side or _TILE
+    return longest, min(_OVERLAP, longest // 3)
+
+
+def _on_grid(length: float, grid: int = GRID) -> int:
     return math.ceil(length / grid) * grid
 
 

@@ -13,12 +13,24 @@ from cvtool.records import Object
 DEFAULT_IOU = 0.45
 PADDING = 128
 # At --threshold 0 every anchor is a candidate for every class. Of those below this score, the best count.
-_FAINT, _MOST_FAINT = 0.05, 300
+FAINT, MOST_FAINT = 0.05, 300
 
 
 class YoloDetector(Detector):
     _is_letterboxed = False
     """Darknet shows its network a square, whatever the picture's shape."""
+
+    @property
+    def iou(self) -> float:
+        return DEFAULT_IOU if self.request.iou is None else self.request.iou
+
+    @property
+    def canvas_side(self) -> int | None:
+        """Of the square that every picture is laid on, if there is one."""
+        assert self.size
+        return self.spec.fixed_side or (
+            max(2, round(self.size / GRID)) * GRID if self._is_letterboxed else None
+        )
 
     def load(self, hardware: Hardware) -> None:
         checkpoint = find_checkpoint(self.request.model)
@@ -35,9 +47,9 @@ class YoloDetector(Detector):
         before = np.subtract(canvas, size) // 2
         margins = [*zip(before[::-1], (canvas - before - size)[::-1], strict=True), (0, 0)]
         boxes, scores = self.network(np.pad(frame.pixels(size), margins, constant_values=PADDING))
-        anchors, places = divmod(self._candidates((scores * self._is_wanted).ravel()), scores.shape[1])
+        anchors, places = divmod(self._candidates((scores * self.is_wanted).ravel()), scores.shape[1])
         boxes, scores = boxes[anchors], scores[anchors, places]
-        kept = suppress_overlaps(boxes, places, DEFAULT_IOU if self.request.iou is None else self.request.iou)
+        kept = suppress_overlaps(boxes, places, self.iou)
         boxes = ((boxes - np.tile(before, 2)) / np.tile(size, 2)).clip(0, 1)
         kept = kept[(boxes[kept, 2:] > boxes[kept, :2]).all(1)]  # not those wholly in the margins
         return self._objects(boxes[kept], scores[kept], places[kept], frame.size)
@@ -45,7 +57,7 @@ class YoloDetector(Detector):
     def _candidates(self, scores: Array) -> Array:
         """Best first."""
         found = np.flatnonzero(scores > max(0, self.threshold - 1e-5))
-        most = np.count_nonzero(scores >= _FAINT) + _MOST_FAINT
+        most = np.count_nonzero(scores >= FAINT) + MOST_FAINT
         if len(found) > most:
             found = np.sort(found[np.argpartition(-scores[found], most)[:most]])
         best: Array = found[self._sure(scores[found])]
@@ -54,8 +66,7 @@ class YoloDetector(Detector):
     def _sizes(self, size: Size, shrink: int) -> tuple[Size, Size]:
         """Of the picture as the network sees it, and of the canvas that it lies on."""
         assert self.size
-        if not (self._is_letterboxed or self.spec.fixed_side):
+        if not (side := self.canvas_side):
             fitted = size_on_grid(size, self.size // shrink)
             return fitted, fitted
-        side = self.spec.fixed_side or max(2, round(self.size / GRID)) * GRID
         return size_in_square(size, side // shrink), (side, side)
