@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -21,6 +22,10 @@ Array = NDArray[Any]
 class Network(Protocol):
     def __call__(self, *inputs: Array) -> tuple[Array, ...]:
         """Runs one picture's arrays, which have no batch axis. Safe to call from several threads."""
+
+
+class Unconvertible(Exception):
+    """OpenVINO cannot run this network, so torch has to."""
 
 
 class Weights(Protocol):
@@ -59,7 +64,8 @@ def load_network(recipe: Recipe, hardware: Hardware) -> Network:
     if hardware.uses_openvino:
         from cvtool.backends.openvino_network import OpenVinoNetwork
 
-        return OpenVinoNetwork(recipe, hardware)
+        with suppress(Unconvertible):
+            return OpenVinoNetwork(recipe, hardware)
     from cvtool.backends.torch_network import TorchNetwork
 
     return TorchNetwork(recipe.build(), hardware)

@@ -1,5 +1,6 @@
 """The tuned CPU path: a network converted once, cached, and from then on run without torch."""
 
+import logging
 import os
 import platform
 from queue import LifoQueue
@@ -9,8 +10,8 @@ import openvino
 
 from cvtool.backends import compiled_cache
 from cvtool.backends.hardware import Hardware
-from cvtool.backends.network import Array, Recipe
-from cvtool.errors import CvtoolError
+from cvtool.backends.network import Array, Recipe, Unconvertible
+from cvtool.errors import CvtoolError, reason
 from cvtool.status import slow_step
 
 _TYPES = {"fp32": "f32", "bf16": "bf16", "fp16": "f16"}
@@ -32,6 +33,8 @@ class OpenVinoNetwork:
         *self._blobs, stage_types = compiled_cache.read_or_build(
             compiled_cache.entry_path(recipe, target), lambda: _compile(core, recipe, precision, is_asked)
         )
+        if not self._blobs:
+            raise Unconvertible
         # One picture in a large network keeps about four cores busy, and each further stream costs memory.
         usual = hardware.threads if recipe.is_small else max(1, hardware.threads // 4)
         streams = min(hardware.batch_size or usual, hardware.threads)
@@ -73,14 +76,26 @@ def _choose_precision(asked: str, abilities: list[str]) -> str:
 
 
 def _compile(core: openvino.Core, recipe: Recipe, precision: str, is_asked: bool) -> list[bytes]:
-    """One blob per stage, then the list of their precisions."""
+    """One blob per stage, then the list of their precisions. None if the network is left to torch."""
     with slow_step(f"Compiling {recipe.weights.name} for this processor (once)"):
         from cvtool.backends.openvino_conversion import convert_stages
+        from cvtool.backends.openvino_trials import check_conversion
 
+        network = recipe.build()
         blobs, stage_types = [], []
-        for model, stage in convert_stages(recipe.build()):
-            in_fp32 = stage.needs_fp32 or (stage.prefers_fp32 and not is_asked)
-            stage_types.append(_TYPES["fp32" if in_fp32 else precision])
-            compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": stage_types[-1]})
-            blobs.append(compiled.export_model().getvalue())
+        try:
+            converted = list(convert_stages(network))
+            check_conversion(core, converted, network.trials)
+            for model, stage in converted:
+                in_fp32 = stage.needs_fp32 or (stage.prefers_fp32 and not is_asked)
+                stage_types.append(_TYPES["fp32" if in_fp32 else precision])
+                compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": stage_types[-1]})
+                blobs.append(compiled.export_model().getvalue())
+        except Exception as error:  # torch and OpenVINO raise many kinds
+            if not network.trials or isinstance(error, MemoryError):
+                raise
+            logging.getLogger("cvtool").warning(
+                f"{recipe.weights.name} will run in torch, which is slower. OpenVINO: {reason(error):.120}"
+            )
+            return [b"torch"]
         return [*blobs, " ".join(stage_types).encode()]

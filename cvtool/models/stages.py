@@ -23,6 +23,9 @@ class Stage(nn.Module):
 class StagedNetwork(nn.Module):
     """Stages run in turn, each on the outputs of the one before, so each can have its own precision."""
 
+    trials: Sequence[tuple[Tensor, ...]] = ()
+    """For code that is not ours: other inputs, on which a conversion must agree with torch to be used."""
+
     def __init__(self, stages: Sequence[Stage], example_inputs: tuple[Tensor, ...]) -> None:
         super().__init__()
         self.stages = nn.ModuleList(stages)
