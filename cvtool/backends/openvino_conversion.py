@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import openvino
 import torch
+from openvino.tools.ovc.logger import get_logger_state, restore_logger_state
 
 from cvtool.models.stages import Stage, StagedNetwork
 
@@ -24,6 +25,10 @@ def convert_stages(network: StagedNetwork) -> Iterator[tuple[openvino.Model, Sta
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             # Left to itself, OpenVINO traces twice more to compare the graphs.
             traced = torch.jit.trace(stage, inputs, check_trace=False)
-            model = openvino.convert_model(traced, example_input=inputs, input=shapes)
+            logging_state = get_logger_state()
+            try:
+                model = openvino.convert_model(traced, example_input=inputs, input=shapes)
+            finally:  # a failure would leave all warnings silenced
+                restore_logger_state(logging_state)
             inputs = stage(*inputs)
         yield model, stage
