@@ -12,7 +12,7 @@ from torch import Tensor
 
 def uses_triton(tensor: Tensor) -> bool:
     """Tracers and compilers get the torch version, which they can see into."""
-    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
     return not is_traced and _triton_runs_on(tensor.device)
 
 
