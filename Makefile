@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS ?= detect instances mvextract datasets finetune detectors colorrl video masks
+GPU_BENCHMARKS ?= inference training
+GPU_PYTHON_VERSION ?= 3.12
 
-.PHONY: install demo test lint bench pictures
+.PHONY: install demo test lint bench pictures gpu-wheels test-gpu bench-gpu
 
 install: .venv/installed
 
@@ -34,3 +36,22 @@ lint: install
 
 bench: install
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
+
+# The GPU targets use $(PYTHON) as it is and need no network. Wheels in build/wheels add what it lacks.
+gpu-wheels:
+	$(PYTHON) -m pip download --quiet --no-deps --only-binary=:all: --python-version $(GPU_PYTHON_VERSION) \
+		--platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64 --dest build/wheels msgspec
+
+build/gpu-site: $(wildcard build/wheels/*.whl)
+	mkdir -p $@
+	for wheel in $^; do $(PYTHON) -m zipfile --extract $$wheel $@ || exit; done
+	touch $@
+
+test-gpu bench-gpu: export PYTHONPATH := $(if $(PYTHONPATH),$(PYTHONPATH):)$(CURDIR)/build/gpu-site
+
+test-gpu: build/gpu-site
+	$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU')"
+	$(PYTHON) -m pytest -ra tests/kernels tests/gpu
+
+bench-gpu: build/gpu-site
+	status=0; for name in $(GPU_BENCHMARKS); do $(PYTHON) -m benchmarks.gpu_$$name || status=1; done; exit $$status

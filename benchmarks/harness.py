@@ -17,7 +17,7 @@ ROUNDS = int(os.environ.get("BENCH_ROUNDS", "3"))
 Command = Sequence[object]
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
-os.environ["PYTHONPATH"] = str(ROOT)
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 
 
 def data(name: str | Path) -> Path:

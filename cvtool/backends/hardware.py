@@ -7,6 +7,8 @@ from importlib import metadata, util
 from typing import Self
 
 GPU_BATCH = 8
+# Beside the one that decodes, several wait for a GPU, so that there are some of one shape to join.
+_WORKERS_PER_CORE, _MOST_WORKERS = 4, 96
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,8 @@ class Hardware:
     threads: int
     batch_size: int | None = None
     """How many pictures are in a network at once: a batch in torch, parallel streams in OpenVINO."""
+    one_picture: bool = False
+    """Whether that is the whole job, so that no preparation can pay off."""
 
     @classmethod
     def choose(
@@ -28,7 +32,13 @@ class Hardware:
     ) -> Self:
         if device == "auto":
             device = "cuda" if _has_cuda() else "cpu"
-        return cls(device, precision, threads or available_cores(), 1 if one_picture else batch_size)
+        if one_picture and device == "cpu":  # on a GPU, another batch size would round differently
+            batch_size = 1
+        return cls(device, precision, threads or available_cores(), batch_size, one_picture)
+
+    @property
+    def uses_cuda(self) -> bool:
+        return self.device.startswith("cuda")
 
     @property
     def uses_openvino(self) -> bool:
@@ -38,11 +48,9 @@ class Hardware:
     @property
     def workers(self) -> int:
         """Threads that prepare pictures and wait on the network: enough to have the next one ready."""
-        return (
-            (self.batch_size or self.threads) + 1
-            if self.device == "cpu"
-            else 2 * (self.batch_size or GPU_BATCH)
-        )
+        if self.device == "cpu":
+            return (self.batch_size or self.threads) + 1
+        return max(2 * (self.batch_size or GPU_BATCH), min(_MOST_WORKERS, _WORKERS_PER_CORE * self.threads))
 
 
 def available_cores() -> int:

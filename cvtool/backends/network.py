@@ -66,6 +66,10 @@ def load_network(recipe: Recipe, hardware: Hardware) -> Network:
 
         with suppress(Unconvertible):
             return OpenVinoNetwork(recipe, hardware)
+    if hardware.uses_cuda:
+        from cvtool.backends.torch_gpu import TorchGpuNetwork
+
+        return TorchGpuNetwork(recipe.build(), hardware)
     from cvtool.backends.torch_network import TorchNetwork
 
     return TorchNetwork(recipe.build(), hardware)

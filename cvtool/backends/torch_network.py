@@ -1,79 +1,74 @@
-"""Runs a network in torch: on a GPU, or on a processor that OpenVINO has no build for."""
+"""Runs a network in torch as it is: one in training, or on a device that no other back end serves."""
 
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from cvtool.backends.batching import Batcher
 from cvtool.backends.hardware import GPU_BATCH, Hardware
 from cvtool.backends.network import Array
-from cvtool.errors import CvtoolError
+from cvtool.errors import CvtoolError, UsageError
 from cvtool.models.stages import StagedNetwork
 
 Arrays = tuple[Array, ...]
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+# Not cuDNN's, which compiles a kernel for every new shape.
+_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class TorchNetwork:
     def __init__(self, network: StagedNetwork, hardware: Hardware) -> None:
         self._device = checked_device(hardware.device)
-        automatic = "fp16" if self._device.type == "cuda" else "fp32"
-        self._dtype = _DTYPES[automatic if hardware.precision == "auto" else hardware.precision]
+        self._dtype = chosen_dtype(hardware)
         self._network = network.to(self._device)
         self._threads = hardware.threads
-        self._batcher = Batcher(
-            self._run, hardware.batch_size or (1 if self._device.type == "cpu" else GPU_BATCH)
-        )
+        self._batch_size = hardware.batch_size or (1 if self._device.type == "cpu" else GPU_BATCH)
+        self._batcher = Batcher()
 
     def __call__(self, *inputs: Array) -> Arrays:
-        return self._batcher(inputs)
+        return self._answer(inputs, self._dtype)
 
-    def _run(self, batch: Arrays) -> Arrays:
+    def _answer(self, inputs: Arrays, dtype: torch.dtype) -> Arrays:
+        kind = dtype, *(array.shape for array in inputs)
+        *outputs, has_overflowed = self._batcher(self._run, kind, (inputs, dtype), self._batch_size)
+        return self._answer(inputs, torch.float32) if has_overflowed else tuple(outputs)
+
+    def _run(self, calls: list[tuple[Arrays, torch.dtype]], _: int) -> list[Arrays]:
         torch.set_num_threads(self._threads)
-        tensors = [torch.from_numpy(array).to(self._device) for array in batch]
-        for stage in self._network.stages:
-            reduced = not stage.needs_fp32 and self._dtype != torch.float32
-            with torch.inference_mode(), torch.autocast(self._device.type, self._dtype, enabled=reduced):
-                tensors = [out.float() if out.is_floating_point() else out for out in stage(*tensors)]
-        return tuple(tensor.cpu().numpy() for tensor in tensors)
+        columns = zip(*(inputs for inputs, _ in calls), strict=True)
+        tensors = [torch.from_numpy(np.stack(column)).to(self._device) for column in columns]
+        outputs = run_stages(self._network.stages, calls[0][1], tensors)
+        return list(zip(*(output.cpu().numpy() for output in outputs), strict=True))
 
 
-class Batcher:
-    """Joins calls that are waiting at the same time, and have the same shapes, into one batch.
-
-    Nothing is padded, so a result cannot depend on its neighbours, and no call waits for company.
-    """
-
-    def __init__(self, run: Callable[[Arrays], Arrays], batch_size: int) -> None:
-        self._run = run
-        self._batch_size = batch_size
-        self._waiting: dict[Future[Arrays], Arrays] = {}
-        self._turn = threading.Lock()
-
-    def __call__(self, inputs: Arrays) -> Arrays:
-        own: Future[Arrays] = Future()
-        self._waiting[own] = inputs
-        with self._turn:
-            if not own.done():
-                waiting = self._waiting.copy().items()
-                alike = [
-                    call for call, other in waiting if call is not own and _shapes(other) == _shapes(inputs)
-                ]
-                self._answer([own, *alike][: self._batch_size])
-        return own.result()
-
-    def _answer(self, calls: Sequence[Future[Arrays]]) -> None:
-        columns = zip(*(self._waiting[call] for call in calls), strict=True)
-        outputs = self._run(tuple(np.stack(column) for column in columns))
-        for position, call in enumerate(calls):
-            del self._waiting[call]
-            call.set_result(tuple(output[position] for output in outputs))
+def run_stages(stages: Iterable[nn.Module], dtype: torch.dtype, tensors: Sequence[Tensor]) -> list[Tensor]:
+    """The last stage's outputs, with floats in fp32; then, for each picture, whether fp16 overflowed."""
+    device = tensors[0].device
+    # An infinity or NaN survives every sum, and finite halves never add up to one in fp32.
+    total = torch.zeros(len(tensors[0]), device=device)
+    for stage in stages:
+        is_reduced = not stage.needs_fp32 and dtype != torch.float32
+        precision = torch.autocast(
+            device.type, dtype if is_reduced else None, is_reduced, cache_enabled=False
+        )
+        with torch.no_grad(), sdpa_kernel(_ATTENTION), precision:
+            tensors = [each.float() if each.is_floating_point() else each for each in stage(*tensors)]
+        if is_reduced and dtype == torch.float16:
+            for each in filter(torch.is_floating_point, tensors):
+                total += each[..., None].sum(tuple(range(1, each.ndim + 1)))
+    return [*tensors, ~total.isfinite()]
 
 
-def _shapes(arrays: Arrays) -> list[tuple[int, ...]]:
-    return [array.shape for array in arrays]
+def chosen_dtype(hardware: Hardware) -> torch.dtype:
+    """fp16 rounds eight times more finely than bf16, and every CUDA device has it."""
+    if hardware.precision == "auto":
+        return torch.float16 if hardware.uses_cuda else torch.float32
+    if hardware.precision not in _DTYPES:
+        raise UsageError(f"--precision {hardware.precision} needs OpenVINO and --device cpu")
+    return _DTYPES[hardware.precision]
 
 
 def checked_device(name: str) -> torch.device:

@@ -24,6 +24,8 @@ Work = Callable[[Result], None]
 
 # Decoded, this many pixels take about 0.5 GB. A larger picture is worked on alone.
 _PIXELS_IN_FLIGHT = 110_000_000
+# A phone's photo. With room for fewer, a large machine's cores would idle.
+_PIXELS_PER_WORKER = 12_000_000
 
 
 def run_in_order(jobs: Iterable[Job], work: Work, workers: int) -> Generator[Job]:
@@ -55,7 +57,8 @@ class _Pipeline:
     def __init__(self, work: Work, workers: int) -> None:
         self._work = work
         lookahead = workers + 2
-        self._least_cost = _PIXELS_IN_FLIGHT // lookahead
+        self._budget = max(_PIXELS_IN_FLIGHT, workers * _PIXELS_PER_WORKER)
+        self._least_cost = self._budget // lookahead
         self._in_flight = 0
         self._room = threading.Condition()
         self.pool = ThreadPoolExecutor(workers)
@@ -111,9 +114,9 @@ class _Pipeline:
         return result
 
     def _reserve(self, pixels: int) -> int:
-        cost = min(max(pixels, self._least_cost), _PIXELS_IN_FLIGHT)
+        cost = min(max(pixels, self._least_cost), self._budget)
         with self._room:
-            self._room.wait_for(lambda: self._in_flight + cost <= _PIXELS_IN_FLIGHT)
+            self._room.wait_for(lambda: self._in_flight + cost <= self._budget)
             self._in_flight += cost
         return cost
 

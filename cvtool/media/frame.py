@@ -40,6 +40,10 @@ class Frame(ABC):
     def pixels(self, size: Size | None = None) -> Pixels:
         """A new RGB array, at `size` if given. Asking for less is faster than scaling down later."""
 
+    def pixels_near(self, size: Size) -> Pixels:
+        """What is quickest to get, and becomes `pixels(size)` when resized as Pillow does bilinearly."""
+        return self.pixels(size)
+
 
 def settle_size(record: Record, frame: Frame) -> None:
     """Gives `record` the size of `frame`. If it already has another, its coordinates do not fit."""

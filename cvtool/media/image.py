@@ -22,6 +22,8 @@ _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "TIFF", "WEBP", "JPEG2000", "AVI
 _JPEG_FORMATS = ("JPEG", "MPO")
 # The further pictures in MPO and HEIF files are previews and depth maps, which viewers do not show.
 _SEQUENCE_FORMATS = ("TIFF", "GIF", "PNG", "WEBP", "AVIF")
+# With more pixels than this for each that is wanted, copying them costs more than resizing them.
+_LARGEST_EXCESS = 4
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -55,6 +57,11 @@ class ImageFrame(Frame):
         if size and size != picture.size:
             picture = picture.resize(size, Image.Resampling.BILINEAR)
         return np.array(picture)
+
+    def pixels_near(self, size: Size) -> Pixels:
+        picture = self._picture(size)
+        is_large = picture.width * picture.height > _LARGEST_EXCESS * size[0] * size[1]
+        return self.pixels(size) if is_large else np.asarray(picture)
 
     def detach(self) -> None:
         """Decodes now, so that the file can move on to its next page."""

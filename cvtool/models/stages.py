@@ -6,6 +6,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from cvtool.models.layers import Normalize
+
 
 class Stage(nn.Module):
     """One step of a network: tensors in, a tuple of tensors out, all with a leading batch axis."""
@@ -18,6 +20,19 @@ class Stage(nn.Module):
 
     free_axes: Mapping[int, Sequence[int]] = {}
     """For each input, by position, the axes whose length changes from call to call."""
+
+    def for_gpu(self) -> "Stage":
+        """A stage with the same outputs that suits a GPU better."""
+        return self
+
+
+class CanvasStage(Stage):
+    """A first stage for pictures of several sizes at once. It takes them normalised, in the top left corner
+    of a (B, H, W, 3) canvas of zeros, and their (B, 2) heights and widths."""
+
+    normalize: Normalize
+    grid: int
+    """The canvas's sides are multiples of this."""
 
 
 class StagedNetwork(nn.Module):

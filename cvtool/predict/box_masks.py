@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from cvtool.backends.gpu_network import GpuNetwork, run_holding
 from cvtool.backends.hardware import Hardware
-from cvtool.backends.network import Recipe, load_network
+from cvtool.backends.network import Network, Recipe, load_network
 from cvtool.masks import Patch, area_of, whole_pixels
 from cvtool.media.frame import Frame, Size
 from cvtool.predict.checkpoint import find_checkpoint
+from cvtool.predict.fitting import run_on_frame
 from cvtool.records import Box, Mask, Object
 
 Logits = NDArray[np.float32]
@@ -21,6 +23,8 @@ _BOXES_AT_ONCE = 8
 BOX_MARGIN = 0.03
 # Of the mask's area.
 SPECK_SHARE = 0.02
+# Pillow is done with fewer pixels before their turn on a GPU would come.
+_LEAST_FOR_GPU = 250_000
 
 
 def tidied(logits: Logits) -> Logits:
@@ -55,26 +59,27 @@ class BoxMasks:
     ) -> None:
         if not objects:
             return
-        features = self.encode_image(frame.pixels((self.side, self.side)))
+        features = run_on_frame(self.encode_image, frame, (self.side, self.side), held_from=0)
         boxes = np.array([found.box for found in objects]) * self.side / np.tile(frame.size, 2)
-        (prompts,) = self.encode_boxes(boxes.astype(np.float32))
+        (prompts,) = run_holding(self.encode_boxes, boxes.astype(np.float32), held_from=0)
         for start in range(0, len(objects), _BOXES_AT_ONCE):
             together = slice(start, start + _BOXES_AT_ONCE)
             (logits,) = self.decode(prompts[together], *features)
             for found, coarse in zip(objects[together], logits, strict=True):
-                found.mask = mask_in_box(finish(coarse), found.box, frame.size)
+                found.mask = mask_in_box(finish(coarse), found.box, frame.size, self.decode)
                 found.area = found.area and area_of(found.mask)  # a data set's was that of the box
 
 
-def mask_in_box(logits: Logits, box: Box, size: Size) -> Mask:
+def mask_in_box(logits: Logits, box: Box, size: Size, network: Network | None = None) -> Mask:
     left, top, right, bottom = box
     across, down = BOX_MARGIN * (right - left), BOX_MARGIN * (bottom - top)
     widened = left - across, top - down, right + across, bottom + down
-    return upsample_in_box(logits, widened, size).encode((size[1], size[0]))
+    return upsample_in_box(logits, widened, size, network).encode((size[1], size[0]))
 
 
-def upsample_in_box(logits: Logits, box: Box, size: Size) -> Patch:
-    """Where `logits`, stretched over a picture of `size`, are positive; only `box` is computed."""
+def upsample_in_box(logits: Logits, box: Box, size: Size, network: Network | None = None) -> Patch:
+    """Where `logits`, stretched over a picture of `size`, are positive; only `box` is computed,
+    on the GPU if `network` is on one."""
     left, top, right, bottom = whole_pixels(box, size)
     if right <= left or bottom <= top:
         return Patch(np.zeros((0, 0), bool))
@@ -85,7 +90,8 @@ def upsample_in_box(logits: Logits, box: Box, size: Size) -> Patch:
         right * columns / size[0],
         bottom * rows / size[1],
     )
-    stretched = Image.fromarray(logits).resize(
-        (right - left, bottom - top), Image.Resampling.BILINEAR, region
-    )
+    width, height = right - left, bottom - top
+    if isinstance(network, GpuNetwork) and width * height >= _LEAST_FOR_GPU:
+        return Patch(network.upsample_and_decide(logits[None], region, (width, height), 0), left, top)
+    stretched = Image.fromarray(logits).resize((width, height), Image.Resampling.BILINEAR, region)
     return Patch(np.asarray(stretched) > 0, left, top)

@@ -9,6 +9,7 @@ from cvtool.media.frame import Frame, Size
 from cvtool.model_spec import ModelSpec
 from cvtool.predict.checkpoint import find_checkpoint
 from cvtool.predict.detector import LONG_SIDE, SHORT_SIDE, Detector, fitted_size, size_on_grid
+from cvtool.predict.fitting import run_on_frame
 from cvtool.predict.request import Request
 from cvtool.records import Object, Record
 
@@ -16,6 +17,8 @@ from cvtool.records import Object, Record
 class DetrDetector(Detector):
     _extra: str | None = None
     """What else the network is to give; see `Detr.stages`."""
+    _held_from: int | None = None
+    """The first of its outputs that only another network reads."""
     _reports_stuff = False
 
     def __init__(self, spec: ModelSpec, request: Request) -> None:
@@ -43,7 +46,9 @@ class DetrDetector(Detector):
         Where stuff is reported, unwanted classes are not yet left out: they too compete for pixels.
         """
         width, height = (max(1, side // shrink) for side in self.input_size(frame.size))
-        boxes, scores, places, *extras = self.network(frame.pixels((width, height)))
+        boxes, scores, places, *extras = run_on_frame(
+            self.network, frame, (width, height), held_from=self._held_from
+        )
         kept = self._sure(scores)
         kept = kept if self._reports_stuff else kept[(self.is_wanted & self.is_thing)[places[kept]]]
         return self._objects(boxes[kept], scores[kept], places[kept], frame.size), kept, extras

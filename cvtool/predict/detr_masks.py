@@ -23,6 +23,7 @@ LEAST_LOGIT = -1.5
 
 class DetrInstances(DetrDetector):
     _extra = "masks"
+    _held_from = 6  # the context
     mask_network: Network
 
     def load(self, hardware: Hardware) -> None:
@@ -32,7 +33,7 @@ class DetrInstances(DetrDetector):
     def _fill(self, record: Record, frame: Frame) -> None:
         record.objects, queries, extras = self._look(frame)
         for found, logits in zip(record.objects, self._mask_logits(queries, extras), strict=True):
-            found.mask = mask_in_box(logits, found.box, frame.size)
+            found.mask = mask_in_box(logits, found.box, frame.size, self.network)
 
     def _mask_logits(self, queries: Array, extras: list[Array]) -> Iterator[Array]:
         of_queries, context = extras[:3], extras[3:]
@@ -57,15 +58,16 @@ class DetrScenes(DetrInstances):
         labels = [each.label for each in found]
         is_merged = [not self.panoptic or each.class_id in self.spec.stuff for each in found]
         owners = [0, *(1 + (labels.index(labels[n]) if merged else n) for n, merged in enumerate(is_merged))]
-        ids = _without_specks(np.concatenate([floor, planes]), np.array(owners, np.uint16), frame.size)
+        planes = np.concatenate([floor, planes])
+        ids = _without_specks(planes, np.array(owners, np.uint16), frame.size, self.network)
         segments = segments_of_ids(ids, found, self.panoptic, self.spec.stuff)
         record.segments = [segment for segment in segments if segment.label in self._labels]
 
 
-def _without_specks(planes: Array, owners: Array, size: Size) -> Array:
+def _without_specks(planes: Array, owners: Array, size: Size, network: Network | None = None) -> Array:
     """The owner of the highest plane at each pixel. Pixels of a tiny segment go to the next highest."""
     while True:
-        ids = owners[_winners(planes, size)]
+        ids = owners[_winners(planes, size, network)]
         areas = np.bincount(ids.ravel(), minlength=owners.max() + 1)[owners]
         stays = (areas > LARGEST_SPECK) | (owners == 0)
         if not areas[~stays].any():
@@ -73,11 +75,11 @@ def _without_specks(planes: Array, owners: Array, size: Size) -> Array:
         planes, owners = planes[stays], owners[stays]
 
 
-def _winners(planes: Array, size: Size) -> Array:
+def _winners(planes: Array, size: Size, network: Network | None) -> Array:
     (count, rows, columns), (width, height) = planes.shape, size
     bands = []
     for top in range(0, height, _ROWS_AT_ONCE):
         bottom = min(height, top + _ROWS_AT_ONCE)
         region = 0, top * rows / height, columns, bottom * rows / height
-        bands.append(Band(planes, region, (width, bottom - top)).winners(count))
+        bands.append(Band(planes, region, (width, bottom - top), network).winners(count))
     return np.concatenate(bands)

@@ -11,7 +11,7 @@ from cvtool.regions import ValueRuns
 
 class SemanticSegmenter(TrainedPredictor):
     def _fill(self, record: Record, frame: Frame) -> None:
-        bands = bands_of(frame, self.network, self.size, self.spec.fixed_side)
+        bands = bands_of(frame, self.network, self.size, self.spec.fixed_side, only_winners=True)
         runs = ValueRuns.of(np.concatenate([band.winners(len(band.values)) for band in bands]))
         areas = runs.areas()
         record.segments = [

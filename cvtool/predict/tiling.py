@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from cvtool.backends.gpu_network import GpuNetwork, run_holding
 from cvtool.backends.network import Network
 from cvtool.media.frame import Frame, Pixels, Size, check_size, with_short_side
 
@@ -31,6 +32,8 @@ class Band:
     """The part of `values` that the rows cover; the rest is padding or context."""
     size: Size
     """Of the rows, in the picture's pixels."""
+    network: Network | None = None
+    """If it is on a GPU, so is the work of `winners`."""
 
     def full_size(self, plane: Floats) -> Floats:
         """One of `values`, or anything of that shape, at every pixel of the rows."""
@@ -42,6 +45,9 @@ class Band:
         Among four cells that agree, interpolation agrees too, so only pixels near an edge are computed.
         """
         coarse = self.values[:outputs]
+        if isinstance(self.network, GpuNetwork):
+            decided = self.network.upsample_and_decide(coarse, self.region, self.size, None)
+            return decided.astype(np.min_scalar_type(outputs), copy=False)
         left, top, right, bottom = self.region
         above, below, down = _between(top, bottom, self.size[1], coarse.shape[1])
         before, after, across = _between(left, right, self.size[0], coarse.shape[2])
@@ -92,36 +98,41 @@ def seen_size(frame: Frame, short_side: int | None) -> Size:
 
 
 def bands_of(
-    frame: Frame, network: Network, short_side: int | None, fixed_side: int | None
+    frame: Frame, network: Network, short_side: int | None, fixed_side: int | None, only_winners: bool = False
 ) -> Iterator[Band]:
-    """From the top down, so that a large picture's logits are never all in memory."""
+    """From the top down, so that a large picture's logits are never all in memory.
+
+    If `only_winners` are asked of them, the values of a single tile stay on the GPU.
+    """
     seen = seen_size(frame, short_side)
     width, height = frame.size
     done = first = 0
     previous = None
-    for strip, stride, is_last in run_tiled(network, frame.pixels(seen), fixed_side):
+    for strip, stride, is_last in run_tiled(network, frame.pixels(seen), fixed_side, only_winners):
         if previous is not None:  # the pixels between two strips need a row from each
             strip = np.concatenate([previous, strip], 1)
         rows, per_pixel = strip.shape[1], seen[1] / stride / height
         end = height if is_last else min(height, int((first + rows - 0.5) / per_pixel + 0.5))
         if end > done:
             top, bottom = max(0, done * per_pixel - first), min(rows, end * per_pixel - first)
-            yield Band(strip, (0, top, seen[0] / stride, bottom), (width, end - done))
+            yield Band(strip, (0, top, seen[0] / stride, bottom), (width, end - done), network)
         done, first, previous = end, first + rows - 1, strip[:, -1:]
 
 
 def run_tiled(
-    network: Network, pixels: Pixels, fixed_side: int | None = None
+    network: Network, pixels: Pixels, fixed_side: int | None = None, may_hold: bool = False
 ) -> Iterator[tuple[Floats, int, bool]]:
     """Strips of logits, each with its stride and whether it is the last. Tiles fade into each other."""
     (tops, height), (lefts, width) = (tiles_along(length, fixed_side) for length in pixels.shape[:2])
+    is_single = len(tops) == len(lefts) == 1
     unfinished = None
     for row, top in enumerate(tops):
         strip = None
         for column, left in enumerate(lefts):
-            (logits,) = network(padded(pixels[top : top + height, left : left + width], height, width))
+            tile = padded(pixels[top : top + height, left : left + width], height, width)
+            (logits,) = run_holding(network, tile, 0 if may_hold and is_single else None)
             stride = width // logits.shape[2]
-            if len(tops) == len(lefts) == 1:
+            if is_single:
                 yield logits, stride, True
                 return
             if strip is None:

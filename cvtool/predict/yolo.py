@@ -7,6 +7,7 @@ from cvtool.backends.network import Array, Recipe, load_network
 from cvtool.media.frame import Frame, Size
 from cvtool.predict.checkpoint import DarknetCheckpoint, find_checkpoint
 from cvtool.predict.detector import GRID, Detector, size_in_square, size_on_grid
+from cvtool.predict.fitting import corner_on, run_on_frame
 from cvtool.predict.suppression import suppress_overlaps
 from cvtool.records import Object
 
@@ -44,13 +45,11 @@ class YoloDetector(Detector):
 
     def find(self, frame: Frame, shrink: int = 1) -> list[Object]:
         size, canvas = self._sizes(frame.size, shrink)
-        before = np.subtract(canvas, size) // 2
-        margins = [*zip(before[::-1], (canvas - before - size)[::-1], strict=True), (0, 0)]
-        boxes, scores = self.network(np.pad(frame.pixels(size), margins, constant_values=PADDING))
+        boxes, scores = run_on_frame(self.network, frame, size, canvas, PADDING)
         anchors, places = divmod(self._candidates((scores * self.is_wanted).ravel()), scores.shape[1])
         boxes, scores = boxes[anchors], scores[anchors, places]
         kept = suppress_overlaps(boxes, places, self.iou)
-        boxes = ((boxes - np.tile(before, 2)) / np.tile(size, 2)).clip(0, 1)
+        boxes = ((boxes - np.tile(corner_on(canvas, size), 2)) / np.tile(size, 2)).clip(0, 1)
         kept = kept[(boxes[kept, 2:] > boxes[kept, :2]).all(1)]  # not those wholly in the margins
         return self._objects(boxes[kept], scores[kept], places[kept], frame.size)
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from cvtool.models.boxes import corners
 from cvtool.models.detr.backbone import Backbone
+from cvtool.models.detr.canvas import PLAIN_RESNET, CanvasTrunk
 from cvtool.models.detr.closer_look import CloserLook
 from cvtool.models.detr.config import DetrConfig
 from cvtool.models.detr.heads import DetectionHeads
@@ -72,6 +73,12 @@ class Trunk(Stage):
         if self._extra == "masks" and detr.mask_head:
             outputs += detr.mask_head.context(decoding.tokens, decoding.memory, maps)
         return tuple(outputs)
+
+    def for_gpu(self) -> Stage:
+        detr = self.detr
+        if self._extra or detr.closer_look or not PLAIN_RESNET.fullmatch(detr.config.backbone):
+            return self
+        return CanvasTrunk(detr.encoder, detr.transformer)
 
 
 class Detections(Stage):

@@ -23,7 +23,14 @@ class SinePositions(nn.Module):
         columns = self._encode(width)[None].expand(height, -1, -1)
         return torch.cat([rows, columns], -1).flatten(0, 1)[None]
 
-    def _encode(self, length: int) -> Tensor:
+    def of_padded(self, is_real: Tensor) -> Tensor:
+        """(B, H·W, width), for maps that fill only the top left corner that is true in (B, H, W)."""
+        rows = self._encode(is_real.shape[1], is_real[:, :, :1].sum(1))[:, :, None]
+        columns = self._encode(is_real.shape[2], is_real[:, :1].sum(2))[:, None]
+        return torch.cat(torch.broadcast_tensors(rows, columns), -1).flatten(1, 2)
+
+    def _encode(self, length: int, real_lengths: Tensor | None = None) -> Tensor:
         steps = torch.arange(1, length + 1, device=self.frequencies.device).float()
-        angles = (steps * (2 * math.pi) / steps[-1:])[:, None] * self.frequencies
-        return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
+        turns = steps * (2 * math.pi) / (steps[-1:] if real_lengths is None else real_lengths)
+        angles = turns.unsqueeze(-1) * self.frequencies
+        return torch.stack([angles.sin(), angles.cos()], -1).flatten(-2)

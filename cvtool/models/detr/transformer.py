@@ -109,6 +109,11 @@ class Transformer(nn.Module):
         """For (B, channels, H, W) features."""
         return self._decode(features.flatten(2).transpose(1, 2), self.positions(features), None)
 
+    def of_padded(self, features: Tensor, is_real: Tensor) -> Decoding:
+        """For (B, channels, H, W) features, of which the top left corner that is true in (B, H, W) counts."""
+        tokens, positions = features.flatten(2).transpose(1, 2), self.positions.of_padded(is_real)
+        return self._decode(tokens, positions, is_real.flatten(1)[:, None, None])
+
     def of_mixed_sizes(self, maps: Sequence[Tensor], shifts: Sequence[Sequence[int]]) -> Decoding:
         """For (channels, H, W) maps, whose tokens are padded, which changes no result.
 
