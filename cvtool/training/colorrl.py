@@ -12,8 +12,8 @@ from cvtool.errors import UsageError
 from cvtool.media.frame import Size
 from cvtool.model_spec import ModelSpec
 from cvtool.models.colorrl.network import ColouringNetwork
-from cvtool.models.colorrl.rewards import Truth
 from cvtool.models.colorrl.rules import RULES
+from cvtool.models.kernels.rewards import Truth
 from cvtool.models.stages import Trainable
 from cvtool.predict.colorrl import ColouredInstances, scaled
 from cvtool.records import Record

@@ -7,8 +7,8 @@ from torch.nn import functional
 from cvtool.models.boxes import ABSENT
 from cvtool.models.detr.loss import mask_losses, set_loss
 from cvtool.models.detr.masks import box_profiles
-from cvtool.models.detr.matching import match
 from cvtool.models.detr.network import Detr
+from cvtool.models.kernels.matching import match
 from cvtool.training.detr_views import DetrBatch
 
 _MASKS_PER_IMAGE = 12

@@ -9,7 +9,7 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from cvtool.models.colorrl.rewards import Truth
+from cvtool.models.kernels.rewards import Truth
 
 
 def truth_of(id_maps: Tensor, radii: Sequence[float]) -> Truth:

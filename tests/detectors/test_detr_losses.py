@@ -10,7 +10,7 @@ from transformers.loss.loss_for_object_detection import HungarianMatcher, ImageL
 
 from cvtool.models.boxes import ABSENT, corners, overlaps
 from cvtool.models.detr.loss import mask_losses, set_loss
-from cvtool.models.detr.matching import match
+from cvtool.models.kernels.matching import match
 
 LAYERS, QUERIES, CLASSES = 2, 9, 4
 MATCHER = HungarianMatcher(class_cost=1, bbox_cost=5, giou_cost=2)

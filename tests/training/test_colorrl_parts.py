@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from skimage.measure import label
 
-from cvtool.models.colorrl.rewards import Truth, rewards_of
 from cvtool.models.colorrl.rules import RULES
+from cvtool.models.kernels.rewards import Truth, rewards_of
 from cvtool.models.trainable import Blueprint
 from cvtool.predict.colorrl import objects_of
 from cvtool.predict.pieces import Numbered

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from cvtool.models.colorrl.network import ColouringNetwork, greedily
-from cvtool.models.colorrl.rewards import Truth, rewards_of
+from cvtool.models.kernels.rewards import Truth, rewards_of
 
 _PUBLISHED_SPLIT_WEIGHT, _ENTROPY_WEIGHT, _CRITIC_WEIGHT = 1.5, 0.05, 0.25
 _EXACT_SPLIT_WEIGHT = 1.0

@@ -5,7 +5,7 @@ from torch.nn import functional
 from torchvision.ops import sigmoid_focal_loss
 
 from cvtool.models.boxes import ABSENT, overlaps
-from cvtool.models.detr.matching import GIOU_WEIGHT, L1_WEIGHT
+from cvtool.models.kernels.matching import GIOU_WEIGHT, L1_WEIGHT
 
 _NO_OBJECT_WEIGHT = 0.1
 

@@ -7,18 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from cvtool.models.classifier import Probabilities
+from cvtool.models.kernels.reconstruction import reconstruction_loss
 from cvtool.models.stages import Stage, Trainable
 from cvtool.models.video.blocks import Block, sinusoids
 from cvtool.models.video.config import VideoConfig
 from cvtool.models.video.encoder import VideoEncoder
-from cvtool.models.video.patches import (
-    as_clips,
-    as_patches,
-    by_channel,
-    patch_statistics,
-    picked,
-    reconstruction_loss,
-)
+from cvtool.models.video.patches import as_clips, as_patches, by_channel, patch_statistics, picked
 
 
 class Decoder(nn.Module):

@@ -1,8 +1,9 @@
-"""Clips as tokens of pixels, and the loss on the hidden ones."""
+"""Clips as tokens of pixels."""
 
 import torch
 from torch import Tensor
-from torch.nn import functional
+
+LEAST_SPREAD = 1e-6
 
 
 def as_patches(clips: Tensor, tubelet: int, patch: int) -> Tensor:
@@ -32,20 +33,9 @@ def patch_statistics(pixels: Tensor) -> tuple[Tensor, Tensor]:
     mean = pixels.mean(-1, keepdim=True)
     # Several times faster than `std` on a CPU.
     length = torch.linalg.vector_norm(pixels - mean, dim=-1, keepdim=True)
-    return mean, length / (pixels.shape[-1] - 1) ** 0.5 + 1e-6
+    return mean, length / (pixels.shape[-1] - 1) ** 0.5 + LEAST_SPREAD
 
 
 def by_channel(patches: Tensor) -> Tensor:
     """(B, K, pixels × 3) to a view that is (B, K, 3, pixels)."""
     return patches.unflatten(2, (-1, 3)).transpose(2, 3)
-
-
-def reconstruction_loss(
-    predicted: Tensor, clips: Tensor, hidden: Tensor, tubelet: int, patch: int, normalise: bool = True
-) -> Tensor:
-    """The mean squared error of `predicted` (B, K, values) on the tokens `hidden` (B, K) of uint8 `clips`."""
-    targets = by_channel(picked(as_patches(clips, tubelet, patch), hidden)).contiguous().float().div_(255)
-    if normalise:
-        mean, spread = patch_statistics(targets)
-        targets.sub_(mean).div_(spread)
-    return functional.mse_loss(predicted.float(), targets.transpose(2, 3).flatten(2))

@@ -1,9 +1,11 @@
-"""The foreground, merge and split rewards of all steps, from one histogram of objects by colour."""
+"""ColorRL's foreground, merge and split rewards of all steps, from one histogram of objects by colour."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from cvtool.models.kernels import uses_triton
 
 _BACKGROUND_WEIGHT = 0.5
 
@@ -26,9 +28,15 @@ def rewards_of(truth: Truth, bits: Tensor, chances: Tensor, split_weight: float)
     `bits` (B, T, pixels) are the actions taken, which give the colours that each step starts from. Within
     a step, the other pixels choose 1 with their `chances`: pass the bits again for the rewards that were
     paid, or probabilities for the expected ones. The merge reward has weight 1.
-
-    Nothing here waits for the device.
     """
+    if uses_triton(chances):
+        from cvtool.models.kernels import rewards_triton
+
+        return rewards_triton.rewards_of(truth, bits, chances, split_weight, _BACKGROUND_WEIGHT)
+    return rewards_in_torch(truth, bits, chances, split_weight)
+
+
+def rewards_in_torch(truth: Truth, bits: Tensor, chances: Tensor, split_weight: float) -> Tensor:
     batch, steps, _ = bits.shape
     objects, regions = truth.sizes.shape[1:]
     # A colour before step t has t bits. A leading 1 keeps the colours of different steps apart.
