@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 
 # Tests keep their own cache, which lasts from one run to the next.
 os.environ["CVTOOL_CACHE"] = str(ROOT / "build" / "test-cache")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 if Hardware.choose().device != "cuda":
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported, as it is by torchvision

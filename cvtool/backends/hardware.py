@@ -53,6 +53,10 @@ class Hardware:
         return max(2 * (self.batch_size or GPU_BATCH), min(_MOST_WORKERS, _WORKERS_PER_CORE * self.threads))
 
 
+ONNX_GRAPH = Hardware("onnx", "fp32", threads=1)
+"""Networks loaded for this are not run: a call writes them into the graph that is being exported."""
+
+
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from numpy.typing import NDArray
 
-from cvtool.backends.hardware import Hardware
+from cvtool.backends.hardware import ONNX_GRAPH, Hardware
 
 if TYPE_CHECKING:
     from cvtool.models.stages import StagedNetwork
@@ -61,6 +61,10 @@ class Recipe:
 
 
 def load_network(recipe: Recipe, hardware: Hardware) -> Network:
+    if hardware is ONNX_GRAPH:
+        from cvtool.backends.onnx_network import OnnxNetwork
+
+        return OnnxNetwork(recipe)
     if hardware.uses_openvino:
         from cvtool.backends.openvino_network import OpenVinoNetwork
 

@@ -5,6 +5,7 @@ import sys
 import click
 
 from cvtool.cli import options as shared
+from cvtool.cli.export import export
 from cvtool.cli.messages import complain
 from cvtool.cli.options import Options
 from cvtool.formats.text import printable
@@ -17,7 +18,7 @@ _to = click.option(
 )
 
 
-@click.group(invoke_without_command=True)
+@click.group(commands=[export], invoke_without_command=True)
 @click.pass_context
 def models(context: click.Context) -> None:
     """List, inspect, download, export and remove models.
@@ -95,44 +96,6 @@ def pull(options: Options, wanted: tuple[str, ...]) -> None:
     watch_slow_steps(options)
     for checkpoint in list(map(find_checkpoint, wanted)):
         inventory.pull(checkpoint, Hardware.choose(options.device, options.precision), options.names)
-
-
-@models.command()
-@shared.with_options(
-    click.argument("name", metavar="MODEL", shell_complete=shared.model_names),
-    click.option("--to", type=click.Choice(["transformers"]), required=True, help="The layout to write."),
-    click.option(
-        "-o", "--output", type=click.Path(), required=True, metavar="DIR", help="The folder to write."
-    ),
-    shared.overwrite,
-    shared.verbosity,
-)
-def export(options: Options, name: str) -> None:
-    """Write a video model for another library.
-
-    \b
-    Example:
-      cvtool models export runs/mgm --to transformers -o exported/
-    """
-    from pathlib import Path, PurePath
-
-    from cvtool.cli.progress import watch_slow_steps
-    from cvtool.errors import UsageError
-    from cvtool.formats.output import Output
-    from cvtool.model_spec import SPEC_FILE
-    from cvtool.predict.checkpoint import find_checkpoint
-    from cvtool.predict.export import for_transformers
-
-    watch_slow_steps(options)
-    checkpoint, folder = find_checkpoint(name), Path(options.output or "")
-    if (folder / SPEC_FILE).exists() or str(folder.resolve()) == checkpoint.source:
-        raise UsageError(f"{folder} holds a run, or the model itself; choose another folder")
-    output = Output(str(folder), True, options.overwrite, lambda file: False)
-    output.check(())
-    output.check_empty()
-    for file_name, content in for_transformers(checkpoint).items():
-        with output.create(PurePath(file_name)) as file:
-            file.write(content)
 
 
 @models.command()

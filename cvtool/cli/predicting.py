@@ -35,8 +35,12 @@ def predict(
 
 def chosen_predictor(options: Options, make_predictor: Callable[[Request], Chosen]) -> Chosen:
     watch_slow_steps(options)
+    return make_predictor(request_of(options))
+
+
+def request_of(options: Options) -> Request:
     asked = ("model", "threshold", "size", "mask_model", "iou", "names")
-    return make_predictor(Request(labels=options.classes, **{name: getattr(options, name) for name in asked}))
+    return Request(labels=options.classes, **{name: getattr(options, name) for name in asked})
 
 
 def jobs_of_plan(options: Options, plan: Plan, predictor: Predictor) -> Generator[Job]:

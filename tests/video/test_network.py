@@ -11,11 +11,11 @@ import transformers
 from safetensors.torch import save_file
 
 from cvtool.errors import CvtoolError
+from cvtool.export.transformers_folder import for_transformers
 from cvtool.models.trainable import Blueprint
 from cvtool.models.video.blocks import attend
 from cvtool.models.video.inflation import reweighted
 from cvtool.predict.checkpoint import find_checkpoint
-from cvtool.predict.export import for_transformers
 from cvtool.training.settings import Settings
 from cvtool.training.video.masks import hide, token_indices
 from cvtool.training.video.start import VideoStart

@@ -1,0 +1,1 @@
+"""Models as files for other programs. The ONNX graphs repeat the arithmetic of `predict`, step by step."""
