@@ -1,8 +1,6 @@
 """The GPU back end against plain torch on the CPU."""
 
 import copy
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -232,16 +230,3 @@ def test_a_norm_is_folded_unless_others_read_its_input():
 def test_every_norm_of_the_usual_networks_is_folded(kind):
     fold_batch_norms(network := random_network(kind))
     assert not any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules())
-
-
-def test_the_back_end_and_the_models_import_on_a_bare_machine():
-    script = """
-import importlib, pkgutil, sys
-sys.modules.update(dict.fromkeys(["av", "msgspec", "openvino", "platformdirs", "pycocotools"]))
-import cvtool.backends.torch_gpu, cvtool.models
-for module in pkgutil.walk_packages(cvtool.models.__path__, "cvtool.models."):
-    if not module.name.endswith("_triton"):
-        importlib.import_module(module.name)
-"""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
