@@ -16,7 +16,7 @@ from cvtool.models.stages import StagedNetwork
 Arrays = tuple[Array, ...]
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # Not cuDNN's, which compiles a kernel for every new shape.
-_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class TorchNetwork:
@@ -54,7 +54,7 @@ def run_stages(stages: Iterable[nn.Module], dtype: torch.dtype, tensors: Sequenc
         precision = torch.autocast(
             device.type, dtype if is_reduced else None, is_reduced, cache_enabled=False
         )
-        with torch.no_grad(), sdpa_kernel(_ATTENTION), precision:
+        with torch.no_grad(), sdpa_kernel(ATTENTION), precision:
             tensors = [each.float() if each.is_floating_point() else each for each in stage(*tensors)]
         if is_reduced and dtype == torch.float16:
             for each in filter(torch.is_floating_point, tensors):

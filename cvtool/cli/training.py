@@ -2,6 +2,8 @@
 
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +11,12 @@ import click
 
 from cvtool.cli import options as shared
 from cvtool.cli.options import Options
+from cvtool.errors import CvtoolError
 
 if TYPE_CHECKING:
     from cvtool.training.settings import Settings
+
+_FIRST_RANKS_LEAD = 3  # seconds
 
 clip_options = shared.together(
     click.option(
@@ -40,7 +45,7 @@ run_options = shared.together(
         "--batch-size",
         type=click.IntRange(1, 4096),
         metavar="N",
-        help="Examples per step; a large batch is accumulated in parts.",
+        help="Examples per step, over all ranks; a large batch is accumulated in parts.",
     ),
     click.option(
         "--lr",
@@ -75,16 +80,28 @@ def train(options: Options, data: str, resume: bool, **chosen: Any) -> None:
     began = time.monotonic()
     from cvtool.backends.hardware import Hardware
     from cvtool.cli.training_progress import TrainingProgress
-    from cvtool.training.finetune import finetune
+    from cvtool.training.launch import Launch
     from cvtool.training.run_folder import RunFolder
 
     assert options.output is not None
-    settings = settings_from(options, **chosen)
-    hardware = Hardware.choose(options.device, options.precision, options.threads)
+    settings, launch, path = settings_from(options, **chosen), Launch.current(), Path(options.output)
     with (
-        RunFolder(Path(options.output), resume, options.overwrite) as folder,
-        TrainingProgress(options) as progress,
+        _speaking_last(launch.rank) if launch.rank else RunFolder(path, resume, options.overwrite) as folder,
+        TrainingProgress(options, is_silent=bool(launch.rank)) as progress,
     ):
-        best = finetune(data, settings, folder, hardware, began, progress)
-        progress.epoch_done(best)
-    progress.note(f"done in {time.monotonic() - began:.0f} s; see {folder.path / 'report.html'}")
+        hardware = Hardware.choose(options.device, options.precision, options.threads)
+        hardware = launch.share_of(hardware, options.threads)
+        from cvtool.training.finetune import finetune
+
+        progress.epoch_done(finetune(data, settings, folder, hardware, began, progress))
+    progress.note(f"done in {time.monotonic() - began:.0f} s; see {path / 'report.html'}")
+
+
+@contextmanager
+def _speaking_last(rank: int) -> Iterator[None]:
+    """Most failures befall all ranks. Then the first one tells, and torchrun ends this one as it waits."""
+    try:
+        yield
+    except (CvtoolError, OSError) as error:
+        time.sleep(_FIRST_RANKS_LEAD)
+        raise CvtoolError(f"rank {rank}: {error}") from error

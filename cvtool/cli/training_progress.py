@@ -16,10 +16,12 @@ if TYPE_CHECKING:
 
 
 class TrainingProgress(ExitStack):
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, is_silent: bool = False) -> None:
+        """All ranks but the first are silent, on standard output too."""
         super().__init__()
-        watch_slow_steps(options)
-        self._quiet = options.quiet
+        if not is_silent:
+            watch_slow_steps(options)
+        self._quiet, self._is_silent = options.quiet or is_silent, is_silent
         self._bar: RunBar | None = None
 
     def note(self, message: str) -> None:
@@ -35,5 +37,6 @@ class TrainingProgress(ExitStack):
             self._bar.show(f"epoch {epoch}", progress, 1, f"loss {loss:.3f}")
 
     def epoch_done(self, line: Mapping[str, object]) -> None:
-        sys.stdout.buffer.write(msgspec.json.encode(line) + b"\n")
-        sys.stdout.buffer.flush()
+        if not self._is_silent:
+            sys.stdout.buffer.write(msgspec.json.encode(line) + b"\n")
+            sys.stdout.buffer.flush()

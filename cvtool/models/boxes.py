@@ -8,6 +8,11 @@ ABSENT = -1
 _LEAST_AREA = 1e-12
 
 
+def rows_in_use(labels: Tensor) -> list[int]:
+    """How many of each image's (B, M) labels to work on. Padding is cheaper than asking a GPU for it."""
+    return (labels != ABSENT).sum(1).tolist() if labels.is_cpu else [labels.shape[1]] * len(labels)
+
+
 def corners(boxes: Tensor) -> Tensor:
     centres, sizes = boxes.split(2, -1)
     return torch.cat([centres - sizes / 2, centres + sizes / 2], -1)

@@ -37,13 +37,14 @@ class Batches(Dataset[Tensors]):
         images = [order[index % len(order)] for index in range(first, first + self.batch_size)]
         return self._task.batch(images, self._probe)
 
-    def starting_at(self, step: int, workers: int) -> Iterator[Tensors]:
+    def starting_at(self, step: int, workers: int, pinned: bool) -> Iterator[Tensors]:
         return iter(
             DataLoader(
                 self,
                 batch_size=None,
                 sampler=count(step),
                 num_workers=workers,
+                pin_memory=pinned,
                 worker_init_fn=_ignore_sigterm,
             )
         )

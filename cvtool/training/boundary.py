@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from cvtool.models.parts import total
 from cvtool.models.stages import Trainable
 from cvtool.predict.boundary import BoundaryInstances
 from cvtool.training.dense import VOID, dice_loss
@@ -18,12 +19,12 @@ class Boundary(InstanceTask):
     def loss(self, model: Trainable, *batch: Tensor) -> Tensor:
         pixels, classes, ids = batch
         logits = model(pixels)[0].float()
-        known = classes != VOID
-        boundary, truth = logits[:, -1][known], between_objects(ids)[known].float()
-        entropy = functional.binary_cross_entropy_with_logits(
-            boundary, truth, reduction="sum"
-        ) / known.sum().clamp(min=1)
-        return self.class_loss(logits[:, :-1], classes) + entropy + 0.5 * dice_loss(boundary.sigmoid(), truth)
+        known = (classes != VOID).flatten().float()
+        boundary, truth = logits[:, -1].flatten(), between_objects(ids).flatten() * known
+        entropy = functional.binary_cross_entropy_with_logits(boundary, truth, known, reduction="sum")
+        entropy, count = total(torch.stack([entropy, known.sum()])).unbind()
+        dice = dice_loss(boundary.sigmoid() * known, truth)
+        return self.class_loss(logits[:, :-1], classes) + entropy / count.clamp(min=1) + 0.5 * dice
 
 
 def between_objects(ids: Tensor) -> Tensor:

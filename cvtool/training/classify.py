@@ -18,6 +18,7 @@ from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import Trainable
 from cvtool.predict.classifier import ImageClassifier
 from cvtool.records import Record
+from cvtool.training import ranks
 from cvtool.training.data import Data, Tensors, frame_of
 from cvtool.training.decoded import Decoded
 from cvtool.training.probe import fit_linear, held_out_recalls, skill
@@ -34,6 +35,7 @@ class Classify(Task):
     batch_size = 16
     learning_rate = 1e-3
     examples_wanted = 3000
+    jitter = 0.2
     _most_probed = 512
 
     @staticmethod
@@ -57,9 +59,7 @@ class Classify(Task):
         self._whole = v2.Compose(
             [v2.Resize(int(self.side / spec.crop_share), InterpolationMode.BICUBIC), v2.CenterCrop(self.side)]
         )
-        self._augment = v2.Compose(
-            [v2.RandomResizedCrop(self.side, scale=(0.4, 1)), v2.ColorJitter(0.2, 0.2, 0.2)]
-        )
+        self._crop = v2.RandomResizedCrop(self.side, scale=(0.4, 1))
 
     def _take_labels(self, spec: ModelSpec, data: Data) -> None:
         self._labels = torch.tensor([spec.outputs.index(_label(record)) for record in data.train])
@@ -84,10 +84,10 @@ class Classify(Task):
         return Probe(skill(recalls), is_safe)
 
     def batch(self, images: Sequence[int], probe: Probe) -> Tensors:
-        return stacked(self._example(image, probe) for image in images)
+        return stacked(self._example(image, probe) for image in ranks.own(images))
 
     def _example(self, image: int, probe: Probe) -> Tensors:
-        pixels = self._augment(self._images[image][0])
+        pixels = self.recoloured(self._crop(self._images[image][0]))
         if probe.mirror_safe and torch.rand(()) < 0.5:
             pixels = pixels.flip(2)
         return pixels.permute(1, 2, 0), self._labels[image]

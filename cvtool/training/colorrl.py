@@ -34,19 +34,6 @@ _SMALLEST_DIAMETER, _SCALED_DIAMETER, _LARGEST_DIAMETER = 6, 32, 48
 _FEWEST_CROPS = 400
 
 
-def with_colouring_options(start: ModelSpec, settings: Settings) -> ModelSpec:
-    """With --rule and --steps: as given, or else as in the run that this one starts from."""
-    given = {name: value for name in _DEFAULTS if (value := getattr(settings, name))}
-    if start.architecture != "colorrl":
-        if given:
-            raise UsageError(f"--{min(given)} applies only to `finetune instances -m colorrl`")
-        return start
-    options = _DEFAULTS | start.options | given
-    if start.options and options["steps"] != start.options["steps"]:
-        raise UsageError(f"{settings.model} takes only --steps {start.options['steps']}")
-    return structs.replace(start, options=options)
-
-
 class ColorRL(InstanceTask):
     predictor = ColouredInstances
     examples_wanted = 24_000
@@ -57,6 +44,15 @@ class ColorRL(InstanceTask):
         self.largest_crop = int(np.clip(round(_CROP * diameter / 32) * 32, 96, self.largest_crop))
         super().__init__(spec, data, threads)
         self.epoch *= math.ceil(_FEWEST_CROPS / len(self.epoch))
+
+    @staticmethod
+    def inherit(new: ModelSpec, old: ModelSpec, settings: Settings) -> ModelSpec:
+        """With --rule and --steps: as given, or else as in the run that this one starts from."""
+        given = {name: value for name in _DEFAULTS if (value := getattr(settings, name))}
+        options = _DEFAULTS | old.options | given
+        if old.options and options["steps"] != old.options["steps"]:
+            raise UsageError(f"{settings.model} takes only --steps {old.options['steps']}")
+        return structs.replace(new, options=options)
 
     @staticmethod
     def design(start: ModelSpec, data: Data, size: int | None) -> ModelSpec:

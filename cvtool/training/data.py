@@ -1,8 +1,10 @@
 """Reads a data set for training: its two parts, and their pictures."""
 
 import hashlib
+import math
 import os
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import PurePath
 
 import msgspec
@@ -23,6 +25,16 @@ from cvtool.wording import examples
 _SPLIT = {"train": 80, "val": 20}
 
 Tensors = tuple[Tensor, ...]
+Sieve = Callable[[list[Record], list[Record]], tuple[list[Record], list[Record]]]
+
+
+@dataclass(frozen=True)
+class Limit:
+    """On checking files that are slow to check. The rest are left out."""
+
+    deadline: float = math.inf
+    """On `time.monotonic`'s clock."""
+    files: int | None = None
 
 
 @dataclass
@@ -30,6 +42,8 @@ class Data:
     train: list[Record]
     val: list[Record]
     classes: ClassTable
+    checked_files: int | None = field(default=None, kw_only=True)
+    """How many were looked at, if a `Limit` kept some out."""
 
     @property
     def summary(self) -> str:
@@ -44,8 +58,11 @@ class Data:
         return digest.hexdigest()
 
 
-def read_data(path: str, settings: Settings) -> Data:
-    """Uses the set's own split if it has one. A test part is never touched."""
+def read_data(path: str, settings: Settings, sift: Sieve = lambda train, val: (train, val)) -> Data:
+    """Uses the set's own split if it has one. A test part is never touched.
+
+    `sift` takes the unusable records out of both parts, before any can be given a place in validation.
+    """
     # Of two kinds of labels for the same images, these are the ones that surely have masks.
     preferred = "panoptic" if settings.task in ("panoptic", "instances") else None
     dataset = read_dataset(path, settings.format, preferred=preferred)
@@ -63,11 +80,12 @@ def read_data(path: str, settings: Settings) -> Data:
             train = apart
         elif train:
             log.warning("--val holds every training image, so the scores will not tell how new images fare")
-    elif not val and train:
+    is_split, (train, val) = bool(val or settings.val), sift(train, val)
+    if train and not is_split:
         assign_parts(train, _SPLIT, settings.seed or 0)
         train, val = ([record for record in train if record.part == part] for part in _SPLIT)
     if not train or not val:
-        raise CvtoolError(f"{path} has {len(train)} training and {len(val)} validation images; add more")
+        raise CvtoolError(f"{path} has {len(train)} training and {len(val)} validation examples; add more")
     return Data(train, val, dict(sorted(dataset.classes.items())))
 
 

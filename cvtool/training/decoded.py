@@ -5,6 +5,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import BinaryIO
 
@@ -14,9 +15,11 @@ import torch
 from cvtool.errors import CvtoolError, InputError
 from cvtool.records import Record
 from cvtool.training.data import Tensors
+from cvtool.training.launch import Launch
 from cvtool.wording import examples
 
-CACHE_BYTES = min(8 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4)
+_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+CACHE_BYTES = min(8 << 30, _MEMORY // 4 // Launch.current().local_count)
 # An image this large gives dozens of crops an epoch, too many to decode it for each.
 _WORTH_SPILLING = 8 << 20
 
@@ -65,15 +68,18 @@ class Decoded:
             if self._room >= 0:
                 self._kept[index] = tensors
             elif size >= _WORTH_SPILLING:
-                self._spilled[index] = [self._spill(tensor.numpy()) for tensor in tensors]
+                with suppress(OSError):  # with a full disk, it is decoded again like a small one
+                    self._spilled[index] = [self._spill(tensor.numpy()) for tensor in tensors]
         return None
 
     def _spill(self, array: np.ndarray) -> Callable[[], np.ndarray]:
         offset = self._file.seek(0, os.SEEK_END)
-        self._file.write(array.tobytes() + bytes(-array.nbytes % 8))
-        self._file.flush()
+        content = array.tobytes() + bytes(-array.nbytes % 8)
+        if self._file.write(content) != len(content):
+            self._file.truncate(offset)
+            raise OSError("no room")
         return partial(np.memmap, self._file, array.dtype, "c", offset, array.shape)
 
     @cached_property
     def _file(self) -> BinaryIO:
-        return tempfile.TemporaryFile()
+        return tempfile.TemporaryFile(buffering=0)

@@ -16,11 +16,14 @@ from cvtool.masks import area_of, to_runs
 from cvtool.media.frame import with_short_side
 from cvtool.model_spec import ModelSpec
 from cvtool.models.dense import DenseNetwork
+from cvtool.models.parts import total
 from cvtool.models.stages import Trainable
 from cvtool.predict.tiling import nearest_resized
 from cvtool.records import Mask, Object, Record, Segment
+from cvtool.training import ranks
 from cvtool.training.data import Data, Tensors, frame_of
 from cvtool.training.decoded import Decoded
+from cvtool.training.freezing import Freezing
 from cvtool.training.probe import held_out_recalls, skill
 from cvtool.training.task import Probe, Task, stacked
 from cvtool.wording import examples
@@ -40,6 +43,8 @@ class DenseTask(Task):
     head_rate = 3
     examples_wanted = 10_000
     largest_crop = 224
+    jitter = 0.25
+    takes_totals = True
 
     def __init__(self, spec: ModelSpec, data: Data, threads: int) -> None:
         self.spec = spec
@@ -59,14 +64,17 @@ class DenseTask(Task):
         boost = np.sqrt(0.1 / (shares > 0).mean(0).clip(1e-9)).clip(1)
         crops = (areas[: len(data.train)] / self.side**2).clip(1) * (boost * (shares > 0)).max(1).clip(1)
         self.epoch = np.repeat(np.arange(len(data.train)), crops.round().astype(int)).tolist()
-        self._jitter = v2.ColorJitter(0.25, 0.25, 0.25)
 
     @abstractmethod
     def paint(self, record: Record) -> list[NDArray[np.integer]]:
         """The targets at the image's size. The first has each pixel's class output, or VOID."""
 
+    def prepare(self, model: Trainable, freezing: Freezing) -> None:
+        super().prepare(model, freezing)
+        self._class_weights = self._rarity.sqrt().to(next(model.parameters()).device)
+
     def batch(self, images: Sequence[int], probe: Probe) -> Tensors:
-        return stacked(map(self.example, images))
+        return stacked(map(self.example, ranks.own(images)))
 
     def example(self, image: int) -> Tensors:
         """(side, side, 3) uint8 pixels, then the targets."""
@@ -75,7 +83,7 @@ class DenseTask(Task):
         window = min(window, max(self.side, min(pixels.shape[1:])))
         top, left = self._place(targets[0], window)
         crop = v2.functional.crop(pixels, top, left, window, window)
-        crops = [self._jitter(v2.functional.resize(crop, [self.side] * 2))]
+        crops = [self.recoloured(v2.functional.resize(crop, [self.side] * 2))]
         for target in targets:
             part = target[top : top + window, left : left + window].int()
             part = functional.pad(part, (0, window - part.shape[1], 0, window - part.shape[0]), value=VOID)
@@ -90,15 +98,14 @@ class DenseTask(Task):
 
         `logits` may leave out the background, and `classes` then count without it.
         """
-        known = classes != VOID
-        outputs = torch.arange(logits.shape[1], device=logits.device)
-        truth = classes[known][:, None] == outputs
-        log_chances = logits.permute(0, 2, 3, 1)[known].log_softmax(1)
-        weights = self._rarity[-len(outputs) :].to(logits.device).sqrt()
-        counts = truth.sum(0)
-        entropy = -((log_chances * truth).sum(0) * weights).sum() / (counts * weights).sum().clamp(min=1)
-        present = counts > 0
-        return entropy + (dice_loss(log_chances.exp(), truth) * present).sum() / present.sum().clamp(min=1)
+        classes, outputs = classes.reshape(-1, 1), torch.arange(logits.shape[1], device=logits.device)
+        truth = (classes == outputs).float()
+        log_chances = logits.permute(0, 2, 3, 1).flatten(0, 2).log_softmax(1)
+        weights = self._class_weights[-len(outputs) :]
+        counts, log_likelihoods = total(torch.stack([truth.sum(0), (log_chances * truth).sum(0)])).unbind()
+        entropy = -(log_likelihoods * weights).sum() / (counts * weights).sum().clamp(min=1)
+        dice, present = dice_loss(log_chances.exp() * (classes != VOID), truth), counts > 0
+        return entropy + (dice * present).sum() / present.sum().clamp(min=1)
 
     def probe(self, model: Trainable) -> Probe:
         """Classifies cells of the encoder's last map, holding out a third of the crops."""
@@ -106,7 +113,7 @@ class DenseTask(Task):
         device = model.head.weight.device
         self.start_head(model)
         images = torch.tensor(self.epoch)[torch.randint(len(self.epoch), (_PROBED_CROPS,))].sort().values
-        pixels, classes = (part.to(device) for part in self.batch(images.tolist(), Probe(0))[:2])
+        pixels, classes = (part.to(device) for part in stacked(map(self.example, images.tolist()))[:2])
         maps = torch.cat([model.encoder(model.normalize(few))[-1].float() for few in pixels.split(8)])
         labels = (
             functional.interpolate(classes[:, None].float(), maps.shape[2:], mode="nearest-exact")
@@ -175,7 +182,8 @@ class DenseTask(Task):
 
 def dice_loss(chances: Tensor, truth: Tensor) -> Tensor:
     """For each column of (pixels, outputs) tensors."""
-    return 1 - (2 * (chances * truth).sum(0) + 1) / (chances.sum(0) + truth.sum(0) + 1)
+    shared, both = total(torch.stack([(chances * truth).sum(0), chances.sum(0) + truth.sum(0)])).unbind()
+    return 1 - (2 * shared + 1) / (both + 1)
 
 
 def masked(record: Record) -> list[tuple[Object | Segment, Mask]]:

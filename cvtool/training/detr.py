@@ -12,12 +12,15 @@ from torch import Tensor
 from cvtool.model_spec import ModelSpec
 from cvtool.models.boxes import overlaps
 from cvtool.models.detr.network import Detr
+from cvtool.models.detr.transformer import DecoderLayer, EncoderLayer
 from cvtool.models.stages import Trainable
+from cvtool.predict.catalogue import DEFAULT_DETECTOR
 from cvtool.predict.detr import DetrDetector
 from cvtool.predict.detr_masks import DetrInstances, DetrScenes
 from cvtool.training.data import Data, Tensors
-from cvtool.training.detr_pass import Pass
-from cvtool.training.detr_views import DetrBatch, Views, objects_of
+from cvtool.training.detector_starts import refitted_detr
+from cvtool.training.detr_pass import DetrBatch, Pass
+from cvtool.training.detr_views import Views, objects_of
 from cvtool.training.freezing import MUCH_DATA, Freezing, stages_to_freeze, told
 from cvtool.training.objects import ObjectTask, targets_of, with_classes_of, working_side
 from cvtool.training.scenes import Scene
@@ -41,6 +44,10 @@ class DetrTask(ObjectTask):
     largest_gradient = 0.1
     examples_wanted = 4000
     closing_seconds = 5
+    is_replayable = True
+    usual_start = DEFAULT_DETECTOR
+    refitted = staticmethod(refitted_detr)
+    repeated_layers = (EncoderLayer, DecoderLayer)
 
     def __init__(self, spec: ModelSpec, data: Data, threads: int) -> None:
         super().__init__(spec, data, threads)
@@ -103,6 +110,7 @@ class DetrTask(ObjectTask):
         assert isinstance(model, Detr)
         super().prepare(model, freezing)
         self._keeps_detector = not freezing.rest_rate
+        self._class_weights = self._class_weights.to(model.head.classes.weight.device)
         for part in (model.transformer, model.head, model.get_submodule("closer_look")):
             part.requires_grad_(not self._keeps_detector)
         if self._keeps_detector:
@@ -128,10 +136,15 @@ class DetrTask(ObjectTask):
     def batch(self, images: Sequence[int], probe: Probe) -> Tensors:
         return tuple(self._views.batch(images))
 
+    def on_device(self, batch: Tensors) -> Tensors:
+        return DetrBatch(*super().on_device(batch)).completed(self.spec.options["queries"])
+
     def loss(self, model: Trainable, *batch: Tensor) -> Tensor:
         assert isinstance(model, Detr)
         parts = DetrBatch(*batch)
-        done = Pass(model, parts, self._views.features(model.encoder, parts))
+        done = Pass(
+            model, parts, self._views.features(model.encoder, parts), is_mixed=bool(self._views.per_image)
+        )
         if self._keeps_detector:
             return done.mask_loss()
         return done.box_loss(self._class_weights) + (done.mask_loss() if model.mask_head else 0)

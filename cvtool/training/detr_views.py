@@ -3,15 +3,15 @@ each image, once each, and its features are kept."""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from cvtool.models.boxes import ABSENT
 from cvtool.models.detr.backbone import Backbone
 from cvtool.predict.detector import GRID
+from cvtool.training import ranks
 from cvtool.training.decoded import CACHE_BYTES
+from cvtool.training.detr_pass import DetrBatch
 from cvtool.training.objects import ObjectTask
 from cvtool.training.scenes import Scene, padded_objects, padded_pictures
 
@@ -19,24 +19,6 @@ _BUDGET_BYTES = min(3 << 30, CACHE_BYTES)
 _VIEWS_WANTED, _USUAL_VIEWS, _MOST_VIEWS = 800, 4, 16
 _LARGEST_SHIFT = 0.3
 _NO_KEY = -1
-
-
-class DetrBatch(NamedTuple):
-    pixels: Tensor
-    """(B, H, W, 3), padded."""
-    keys: Tensor
-    """Equal for equal pixels."""
-    sizes: Tensor
-    """Width and height without the padding."""
-    shifts: Tensor
-    """How many pixels each picture's features are to be moved right and down. The targets have been."""
-    labels: Tensor
-    boxes: Tensor
-    """cxcywh in 0..1."""
-    ids: Tensor
-    """Which object each pixel shows, at stride 2. Empty without masks."""
-    objects: Tensor
-    """The mean count of the whole batch, in every row, so that its parts know their share."""
 
 
 class Views:
@@ -58,15 +40,18 @@ class Views:
 
     def batch(self, images: Sequence[int]) -> DetrBatch:
         if self.per_image:
-            keys = [image * self.per_image + int(torch.randint(self.per_image, ())) for image in images]
+            keys = [
+                image * self.per_image + int(torch.randint(self.per_image, ())) for image in ranks.own(images)
+            ]
             views = list(map(self._view, keys))
         else:
-            keys, views = [_NO_KEY] * len(images), self._task.fresh_scenes(images)
+            views = self._task.fresh_scenes(images)
+            keys = [_NO_KEY] * len(views)
         # Moving kept features about costs nothing, and keeps the queries from learning each view by heart.
         reach = _LARGEST_SHIFT if self.per_image and not self._has_masks else 0
         sizes = torch.tensor([view.size for view in views])
         shifts = (sizes / GRID * torch.rand(2) * reach).round().long() * GRID
-        shifts *= torch.randint(2, shifts.shape) * 2 - 1
+        shifts *= torch.randint(2, (len(images), 2))[ranks.own_rows(len(images))] * 2 - 1
         moves = zip(views, shifts.tolist(), strict=True)
         scenes = [view.cropped(-right, -down, *view.size) for view, (right, down) in moves]
         labels, boxes = objects_of(scenes)
@@ -79,18 +64,18 @@ class Views:
             labels,
             boxes,
             padded_pictures(ids),
-            objects=torch.full((len(images),), float((labels != ABSENT).sum()) / len(images)),
+            objects=torch.zeros(len(views)),
         )
 
     def features(self, backbone: Backbone, batch: DetrBatch) -> list[list[Tensor]]:
-        """Each picture's (C, H, W) maps, untouched by padding: the last two, or all four for masks."""
+        """For each group of pictures, maps untouched by padding: the last two, or all four for masks."""
         if not self.per_image:  # new views are all of one size
-            return [list(maps) for maps in zip(*backbone(batch.pixels)[self._stages], strict=True)]
+            return [backbone(batch.pixels)[self._stages]]
         keys = batch.keys.tolist()
         for key, pixels, (width, height) in zip(keys, batch.pixels, batch.sizes.tolist(), strict=True):
             if key not in self._kept:
                 maps = backbone(pixels[None, :height, :width])[self._stages]
-                self._kept[key] = [each[0].bfloat16() for each in maps]
+                self._kept[key] = [each.bfloat16() for each in maps]
         precision = torch.bfloat16 if torch.is_autocast_enabled("cpu") else torch.float32
         return [[each.to(precision) for each in self._kept[key]] for key in keys]
 

@@ -1,23 +1,36 @@
-"""A model with its optimiser: one step of learning, and the tensors that must outlive the process."""
+"""A model with its optimiser: one step of learning, and the tensors that must outlive the process.
+
+A step never waits for the device. This file imports nothing that a bare machine with a GPU lacks.
+"""
 
 import math
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.attention import sdpa_kernel
 
 from cvtool.backends.hardware import Hardware
-from cvtool.backends.torch_network import checked_device
+from cvtool.backends.torch_network import ATTENTION, checked_device
 from cvtool.errors import CvtoolError, UsageError
+from cvtool.models.kernels import uses_triton
+from cvtool.models.parts import Part, working_on
 from cvtool.models.stages import Trainable
-from cvtool.training.data import Tensors
-from cvtool.training.freezing import Freezing
-from cvtool.training.task import Task
+from cvtool.training import ranks
+from cvtool.training.batch_norm import SharedStatistics
+from cvtool.training.replay import Replay
+
+if TYPE_CHECKING:
+    from cvtool.training.freezing import Freezing
+    from cvtool.training.task import Task
 
 # A batch with more pixels than this is split, and its gradients accumulated.
-_PIXELS_PER_PASS = {"cpu": 16 * 256**2, "mps": 16 * 256**2, "cuda": 64 * 256**2}
+_PIXELS_PER_PASS = 16 * 256**2
+_GPU_BYTES_PER_PIXEL = 4096
 
 
 class Diverged(CvtoolError):
@@ -47,10 +60,11 @@ def mixed_precision(hardware: Hardware) -> AbstractContextManager[object]:
 
 
 class Learner:
-    def __init__(self, model: Trainable, task: Task, freezing: Freezing, hardware: Hardware) -> None:
+    def __init__(self, model: Trainable, task: "Task", freezing: "Freezing", hardware: Hardware) -> None:
         self.model = model
         self._task, self._freezing, self._hardware = task, freezing, hardware
         self._device = torch.device(hardware.device)
+        self._pixels_per_pass = ranks.from_first(lambda: _pixels_per_pass(self._device))
         self.begin_training()
         self._trained = {
             name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad
@@ -67,35 +81,111 @@ class Learner:
             betas=task.betas,
             fused=True,
         )
+        # As a GradScaler does: from the moment that this is 1, the fused optimiser changes nothing.
+        self._has_diverged = vars(self._optimizer)["found_inf"] = torch.zeros((), device=self._device)
+        self._shares_statistics = ranks.count() > 1 and any(
+            isinstance(layer, nn.modules.batchnorm._BatchNorm) and layer.training for layer in model.modules()
+        )
+        self._is_replayable = (
+            self._device.type == "cuda" and task.is_replayable and not self._shares_statistics
+        )
+        self._compiled: dict[nn.Module, Callable[..., Any]] = {}
+        self._replay: Replay | None = None
 
     def begin_training(self) -> None:
         self._task.prepare(self.model, self._freezing)
 
-    def step(self, batch: Tensors, rate: float) -> float:
-        """Returns the loss. Raises Diverged, with the parameters untouched, if it is not finite."""
-        size = len(batch[0])
-        passes = min(size, math.ceil(size * self._task.example_pixels / _PIXELS_PER_PASS[self._device.type]))
-        total = torch.zeros((), device=self._device)
-        for part in zip(*(rows.to(self._device).tensor_split(passes) for rows in batch), strict=True):
-            with mixed_precision(self._hardware):
-                loss = self._task.loss(self.model, *part) * (len(part[0]) / size)
-            loss.backward()
-            total += loss.detach()
-        norm = torch.nn.utils.clip_grad_norm_(
-            self._trained.values(), self._task.largest_gradient, foreach=True
-        )
-        if not (total + norm).isfinite():
-            raise Diverged("the loss or its gradient is not finite")
+    def compile(self) -> bool:
+        """Fuses the kernels of the task's repeated layers from now on, if on a GPU and it has any."""
+        if uses_triton(self._has_diverged):
+            layers = (each for each in self.model.modules() if isinstance(each, self._task.repeated_layers))
+            self._compiled = {layer: torch.compile(layer.forward, dynamic=False) for layer in layers}
+            self._replay = None
+        return bool(self._compiled)
+
+    def step(self, batch: Sequence[Tensor], rate: float, batch_size: int | None = None) -> Tensor:
+        """`batch` is this rank's share of `batch_size` rows. Returns their loss, on the device.
+
+        Once a loss or its gradient is not finite, the parameters stay as they are and all losses are NaN.
+        """
+        size, seed = batch_size or len(batch[0]), int(torch.randint(2**31, ()))
+        parameters, whole = list(self._trained.values()), Part(ranks.own_rows(size), size, ranks.summed)
+        batch = tuple(rows.to(self._device, non_blocking=True) for rows in batch)
+        torch.manual_seed(seed + 1)
+        with working_on(whole):
+            batch = self._task.on_device(batch)
+        with self._using_compiled():
+            loss = ranks.summed(self._accumulate(batch, whole, seed))
+        ranks.sum_gradients(parameters)
+        norm = torch.nn.utils.clip_grad_norm_(parameters, self._task.largest_gradient, foreach=True)
+        self._has_diverged.masked_fill_(~(loss + norm).isfinite(), 1)
         for group in self._optimizer.param_groups:
             group["lr"] = rate * group["share"]
         self._optimizer.step()
         self._optimizer.zero_grad()
-        return float(total)
+        return loss.masked_fill(self._has_diverged.bool(), torch.nan)
+
+    def _accumulate(self, batch: Sequence[Tensor], whole: Part, seed: int) -> Tensor:
+        """Leaves the gradients of this rank's rows in the parameters, and returns their share of the loss."""
+        rows_per_rank = whole.batch_size / ranks.count()
+        pixels = math.ceil(rows_per_rank) * self._task.example_pixels
+        passes = min(int(rows_per_rank), math.ceil(pixels / self._pixels_per_pass))
+
+        def sweep(run: Callable[..., Tensor], summed: Callable[[Tensor], Tensor]) -> list[Tensor]:
+            losses, first = [], whole.rows.start
+            for rows in (ranks.piece(whole.rows, index, passes) for index in range(passes)):
+                torch.manual_seed(seed)
+                with working_on(Part(rows, whole.batch_size, summed)):
+                    losses.append(run(*(each[rows.start - first : rows.stop - first] for each in batch)))
+            return losses
+
+        def learn(*part: Tensor) -> Tensor:
+            loss = self._loss(*part) * (len(part[0]) / whole.batch_size)
+            loss.backward()
+            return loss.detach()
+
+        if passes == 1:
+            if self._is_replayable:
+                self._replay = self._replay or Replay(learn, list(self._trained.values()))
+            return sweep(self._replay or learn, ranks.summed)[0]
+        totals = self._rehearsed(sweep, passes) if self._task.takes_totals else iter(())
+        return torch.stack(sweep(learn, lambda own: next(totals))).sum()
+
+    def _rehearsed(self, sweep: Callable[..., object], passes: int) -> Iterator[Tensor]:
+        """The totals that the passes will ask for, in turn. The first needs what the last will add."""
+        terms, buffers = list[Tensor](), [(each, each.clone()) for each in self.model.buffers()]
+
+        def note(own: Tensor) -> Tensor:
+            terms.append(own)
+            return own
+
+        with torch.no_grad():
+            sweep(self._loss, note)
+            for buffer, before in buffers:
+                buffer.copy_(before)
+        per_pass = len(terms) // passes
+        return cycle([ranks.summed(torch.stack(terms[place::per_pass]).sum(0)) for place in range(per_pass)])
+
+    def _loss(self, *part: Tensor) -> Tensor:
+        statistics = SharedStatistics() if self._shares_statistics else nullcontext()
+        with mixed_precision(self._hardware), sdpa_kernel(ATTENTION), statistics:
+            return self._task.loss(self.model, *part)
+
+    @contextmanager
+    def _using_compiled(self) -> Iterator[None]:
+        """Only within a step: validation would compile again for each of its shapes."""
+        for layer, forward in self._compiled.items():
+            vars(layer)["forward"] = forward
+        try:
+            yield
+        finally:
+            for layer in self._compiled:
+                del layer.forward
 
     def tensors(self) -> dict[str, Tensor]:
         """Raises Diverged rather than hand out weights that are not finite."""
         tensors = {f"model/{name}": tensor for name, tensor in self.model.state_dict().items()}
-        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        if not torch.stack([tensor.isfinite().all() for tensor in tensors.values()]).all():
             raise Diverged("the weights are not finite")
         for name, parameter in self._trained.items():
             tensors |= {
@@ -117,6 +207,12 @@ class Learner:
                     else torch.empty_like(parameter).copy_(value)
                 )
                 self._optimizer.state[parameter][moment] = placed
+
+
+def _pixels_per_pass(device: torch.device) -> int:
+    if device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory) // _GPU_BYTES_PER_PIXEL
+    return _PIXELS_PER_PASS
 
 
 def weights_in(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

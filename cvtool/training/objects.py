@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from msgspec import structs
-from torchvision.transforms import v2
 
 from cvtool.errors import CvtoolError
 from cvtool.masks import paint_ids
@@ -18,10 +17,12 @@ from cvtool.predict.coco import COCO_CLASSES
 from cvtool.predict.detector import GRID, LONG_SIDE, SHORT_SIDE, seen_size
 from cvtool.records import ClassTable, Object, Record
 from cvtool.regions import objects_in
+from cvtool.training import ranks
 from cvtool.training.data import Data, Tensors, frame_of
 from cvtool.training.decoded import Decoded
 from cvtool.training.dense import require_masks, require_objects
 from cvtool.training.scenes import Scene
+from cvtool.training.settings import Settings
 from cvtool.training.task import Task
 from cvtool.wording import plain_name
 
@@ -34,6 +35,7 @@ _FEWEST_BETWEEN_VALIDATIONS = 400
 
 class ObjectTask(Task):
     scoring_threshold: float | None = 0
+    jitter = 0.2
 
     def __init__(self, spec: ModelSpec, data: Data, threads: int) -> None:
         self.spec = spec
@@ -48,7 +50,12 @@ class ObjectTask(Task):
         self.epochs_per_validation = max(1, round(between / len(data.train)))
         self.noise = 0.1 / math.sqrt(len(data.val))
         self.flip_axes = _safe_flips(data.train, spec.classes)
-        self._jitter = v2.ColorJitter(0.2, 0.2, 0.2)
+
+    @staticmethod
+    def inherit(new: ModelSpec, old: ModelSpec, settings: Settings) -> ModelSpec:
+        """A detector has its old classes until `design`, which weighs them against the data's."""
+        classes = {} if old.architecture == "timm" else dict(old.classes)
+        return Task.inherit(structs.replace(new, classes=classes), old, settings)
 
     def truth_of(self, record: Record) -> Record:
         if self.spec.task == "panoptic":
@@ -67,12 +74,14 @@ class ObjectTask(Task):
 
     def varied(self, scene: Scene, size: Size) -> Scene:
         scene = scene.zoomed(_ZOOM ** float(torch.empty(()).uniform_(-1, 1)), size)
-        return Scene(self._jitter(scene.pixels), scene.labels, scene.boxes, scene.ids)
+        return Scene(self.recoloured(scene.pixels), scene.labels, scene.boxes, scene.ids)
 
     def fresh_scenes(self, images: Sequence[int]) -> list[Scene]:
-        """Randomly varied, and all of the first one's size."""
+        """Of this rank's share of the images: randomly varied, and all of the first one's size."""
         size = (self.spec.fixed_side,) * 2 if self.spec.fixed_side else self.sizes[images[0]]
-        return [self.varied(self.scene(image, int(torch.randint(4, ()))), size) for image in images]
+        return [
+            self.varied(self.scene(image, int(torch.randint(4, ()))), size) for image in ranks.own(images)
+        ]
 
     def _seen_size(self, record: Record) -> Size:
         return seen_size(size_of(record), self.spec)

@@ -1,15 +1,19 @@
 """report.html: a run's curves, its scores for each class, and some of its predictions."""
 
+from typing import TYPE_CHECKING
+
 from cvtool.formats import html
 from cvtool.formats.pictures.drawing import draw_record
 from cvtool.training.colouring_report import colouring_sections
-from cvtool.training.run_folder import State
-from cvtool.training.validation import Validation
+
+if TYPE_CHECKING:
+    from cvtool.training.state import State
+    from cvtool.training.validation import Validation
 
 _SAMPLES = 6
 
 
-def report_page(title: str, state: State, headline: str, validation: Validation) -> bytes:
+def report_page(title: str, state: "State", headline: str, validation: "Validation") -> bytes:
     """`validation`'s model has the best weights."""
     assert state.best
     overall = {name: value for name, value in state.best.items() if name != "per_class"}
@@ -24,8 +28,8 @@ def report_page(title: str, state: State, headline: str, validation: Validation)
         )
         for caption, name in (("Training loss", "loss"), ("Validation score", headline))
     ]
-    truths, samples = validation.truths[:_SAMPLES], []
-    for truth, (predicted, frame) in zip(truths, validation.predictions(truths), strict=True):
+    samples = []
+    for truth, predicted, frame in validation.predictions(validation.truths[:_SAMPLES]):
         pair = [
             html.picture(
                 f"{side}: {truth.path}",
@@ -50,5 +54,5 @@ def report_page(title: str, state: State, headline: str, validation: Validation)
             ),
         ),
         html.section("Validation images, picked at random", *samples),
-        *colouring_sections(validation.predictor(), validation.truths),
+        *colouring_sections(validation.predictor(), validation.readable_truths),
     )

@@ -4,8 +4,6 @@ import math
 import time
 
 _WARM_UP = 0.04
-# A run bounded by time alone stops at this many times its default length: more would only overfit.
-MOST_LENGTHS = 5
 _FEWEST_EPOCHS, _MOST_EPOCHS = 5, 100
 
 

@@ -1,5 +1,7 @@
 """Training U-Net or DeepLabv3+ to give every pixel a class."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from msgspec import structs
@@ -12,8 +14,9 @@ from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import Trainable
 from cvtool.predict.semantic import SemanticSegmenter
 from cvtool.records import Record
-from cvtool.training.data import Data
+from cvtool.training.data import Data, Tensors
 from cvtool.training.dense import VOID, DenseTask, masked, require_masks, working_size
+from cvtool.training.task import Probe
 
 
 class Segment(DenseTask):
@@ -36,10 +39,14 @@ class Segment(DenseTask):
         )
         return [classes]
 
-    def loss(self, model: Trainable, *batch: Tensor) -> Tensor:
-        """On one pixel of each 2×2 block, picked anew each time: a quarter of the work."""
+    def batch(self, images: Sequence[int], probe: Probe) -> Tensors:
+        """With the class of one pixel of each 2×2 block, picked anew each time: a quarter of the work."""
+        pixels, classes = super().batch(images, probe)
         top, left = torch.randint(2, (2,)).tolist()
-        logits, classes = model(batch[0])[0].float(), batch[1][:, top::2, left::2]
+        return pixels, classes[:, top::2, left::2].contiguous()
+
+    def loss(self, model: Trainable, *batch: Tensor) -> Tensor:
+        logits, classes = model(batch[0])[0].float(), batch[1]
         if logits.shape[2:] != classes.shape[1:]:
             logits = functional.interpolate(logits, classes.shape[1:], mode="bilinear")
         return self.class_loss(logits, classes)

@@ -9,17 +9,15 @@ from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import Trainable
 from cvtool.models.trainable import Blueprint
 from cvtool.models.weights import load_strictly, read_weights
-from cvtool.predict.catalogue import DEFAULT_CLASSIFIER, DEFAULT_DETECTOR
+from cvtool.predict.catalogue import DEFAULT_CLASSIFIER
 from cvtool.predict.checkpoint import Checkpoint, find_checkpoint
 from cvtool.records import ClassTable
-from cvtool.training.colorrl import with_colouring_options
-from cvtool.training.detector_starts import refitted_detr, refitted_yolo, sized_detr_spec
+from cvtool.training.detector_starts import sized_detr_spec
 from cvtool.training.known_rows import keep_known_rows
 from cvtool.training.settings import Settings
-from cvtool.training.tasks import ARCHITECTURES
+from cvtool.training.tasks import ARCHITECTURES, trainer_of
 
 _DEFAULT_ENCODER = "resnet18.a1_in1k"
-_DETECTORS = {"detr": refitted_detr, "yolov3": refitted_yolo}
 
 
 @dataclass(frozen=True)
@@ -35,40 +33,40 @@ class Start:
         if model is not None and model not in architectures:
             checkpoint, old = _trained_model(settings, model)
             architecture = architecture if old.architecture == "timm" else old.architecture
-        elif architecture == "detr":
-            checkpoint, old = _trained_model(settings, DEFAULT_DETECTOR)
+        elif usual := trainer_of(task, architecture).usual_start:
+            checkpoint, old = _trained_model(settings, usual)
         else:
             checkpoint, old = _encoder(settings)
-        if architecture in _DETECTORS:
-            classes = {} if old.architecture == "timm" else old.classes
         spec = structs.replace(old, task=task, architecture=architecture, classes=dict(classes))
-        return cls(checkpoint, with_colouring_options(spec, settings))
+        return cls(checkpoint, trainer_of(task, architecture).inherit(spec, old, settings))
 
     def model(self, spec: ModelSpec) -> Trainable:
-        """With a new head, which keeps the rows of the classes whose names the old one knew."""
-        if spec.architecture in _DETECTORS:
-            return _DETECTORS[spec.architecture](self.checkpoint, spec)
-        old, folder = self.checkpoint.spec, self.checkpoint.folder()
-        assert old
-        weights = read_weights(folder)
-        if old.architecture == "timm":
-            model = Blueprint(**spec.blueprint).build(folder)
-            head = str(self.checkpoint.settings("config.json")["pretrained_cfg"].get("classifier"))
-        else:
-            if old.encoder_options != spec.encoder_options:
-                raise UsageError(f"{self.checkpoint.name} takes only --size {old.fixed_side}")
-            model, head = Blueprint(**spec.blueprint).build(), "head"
-            load_strictly(
-                model,
-                weights | {f"head.{name}": new for name, new in model.head.state_dict().items()},
-                folder,
-            )
-        for name, new in model.head.state_dict().items():
-            if spec.task == "classify" or name == "bias":
-                new.zero_()
-            if old.task == spec.task and f"{head}.{name}" in weights:
-                keep_known_rows(new, spec.outputs, weights[f"{head}.{name}"], old.outputs)
-        return model
+        return trainer_of(spec.task, spec.architecture).refitted(self.checkpoint, spec)
+
+
+def with_new_head(checkpoint: Checkpoint, spec: ModelSpec) -> Trainable:
+    """It keeps the rows of the classes whose names the old one knew."""
+    old, folder = checkpoint.spec, checkpoint.folder()
+    assert old
+    weights = read_weights(folder)
+    if old.architecture == "timm":
+        model = Blueprint(**spec.blueprint).build(folder)
+        head = str(checkpoint.settings("config.json")["pretrained_cfg"].get("classifier"))
+    else:
+        if old.encoder_options != spec.encoder_options:
+            raise UsageError(f"{checkpoint.name} takes only --size {old.fixed_side}")
+        model, head = Blueprint(**spec.blueprint).build(), "head"
+        load_strictly(
+            model,
+            weights | {f"head.{name}": new for name, new in model.head.state_dict().items()},
+            folder,
+        )
+    for name, new in model.head.state_dict().items():
+        if spec.task == "classify" or name == "bias":
+            new.zero_()
+        if old.task == spec.task and f"{head}.{name}" in weights:
+            keep_known_rows(new, spec.outputs, weights[f"{head}.{name}"], old.outputs)
+    return model
 
 
 def _encoder(settings: Settings) -> tuple[Checkpoint, ModelSpec]:

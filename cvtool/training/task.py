@@ -3,20 +3,27 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import torch
 from msgspec import Struct
-from torch import Tensor
+from torch import Tensor, nn
+from torchvision.transforms import v2
 
+from cvtool.backends.hardware import Hardware
+from cvtool.errors import UsageError
 from cvtool.media.frame import Frame
 from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import Trainable
+from cvtool.predict.checkpoint import Checkpoint
 from cvtool.predict.trained import TrainedPredictor
-from cvtool.records import Record
-from cvtool.training.data import Data, Tensors, frame_of
+from cvtool.records import ClassTable, Record
+from cvtool.training.data import Data, Limit, Tensors, frame_of, read_data
 from cvtool.training.freezing import Freezing, choose_freezing, set_training_mode
-from cvtool.training.schedule import MOST_LENGTHS
+from cvtool.training.jitter import jittered
+from cvtool.training.settings import Settings
+from cvtool.training.start import Start, with_new_head
+from cvtool.training.validation import Scorer, Validation
 
 
 class Probe(Struct):
@@ -26,6 +33,18 @@ class Probe(Struct):
     """Its mean accuracy per class on unseen examples, from 0 for chance to 1."""
     mirror_safe: bool = True
     """Whether a mirrored example keeps its class."""
+
+
+class Origin(Protocol):
+    """The weights that training starts from."""
+
+    @property
+    def checkpoint(self) -> Checkpoint: ...
+
+    @property
+    def spec(self) -> ModelSpec: ...
+
+    def model(self, spec: ModelSpec) -> Trainable: ...
 
 
 class Task(ABC):
@@ -48,9 +67,20 @@ class Task(ABC):
     largest_gradient: ClassVar[float] = 5.0
     examples_wanted: int
     """A run of the default length sees at least this many."""
-    most_lengths = MOST_LENGTHS
-    """A run bounded by time alone stops at this many times the default length."""
+    most_lengths = 5
+    """A run bounded by time alone stops at this many times the default length: more would only overfit."""
     examples_name = "examples"
+    jitter: ClassVar[float] = 0
+    """How much brightness, contrast and saturation vary. The pixels then come first in a batch."""
+    takes_totals: ClassVar[bool] = False
+    """Whether the loss calls `parts.total`."""
+    is_replayable: ClassVar[bool] = False
+    """Whether, on a GPU, the kernels that the loss launches follow from the batch's shapes alone."""
+    repeated_layers: ClassVar[tuple[type[nn.Module], ...]] = ()
+    """What a long run on a GPU compiles."""
+    usual_start: ClassVar[str | None] = None
+    """The model to start from, if not a pretrained encoder."""
+    _jitters_on_device = False
 
     epoch: list[int]
     """An epoch's examples, as indices of training images."""
@@ -64,6 +94,28 @@ class Task(ABC):
     @abstractmethod
     def __init__(self, spec: ModelSpec, data: Data, threads: int) -> None:
         """Checks and decodes the data."""
+
+    @staticmethod
+    def read(path: str, settings: Settings, threads: int, limit: Limit) -> Data:
+        """Like `start`, it is asked of the task's default trainer, before the architecture is known."""
+        return read_data(path, settings)
+
+    @staticmethod
+    def start(settings: Settings, classes: ClassTable) -> Origin:
+        return Start.of(settings, classes)
+
+    @staticmethod
+    def inherit(new: ModelSpec, old: ModelSpec, settings: Settings) -> ModelSpec:
+        """`new`, with what else it takes from the model that it starts from, or from the options."""
+        for option in ("rule", "steps"):
+            if getattr(settings, option):
+                raise UsageError(f"--{option} applies only to `finetune instances -m colorrl`")
+        return new
+
+    @staticmethod
+    def refitted(checkpoint: Checkpoint, spec: ModelSpec) -> Trainable:
+        """The model of `spec`, with all of the checkpoint's weights that suit it."""
+        return with_new_head(checkpoint, spec)
 
     @staticmethod
     @abstractmethod
@@ -80,6 +132,10 @@ class Task(ABC):
     def prepare(self, model: Trainable, freezing: Freezing) -> None:
         """Before the first batch, and after each validation."""
         set_training_mode(model, freezing)
+        self._jitters_on_device = bool(self.jitter) and not next(model.parameters()).is_cpu
+
+    def validation(self, model: Trainable, spec: ModelSpec, data: Data, hardware: Hardware) -> Scorer:
+        return Validation(self, model, spec, data.val, hardware)
 
     def truth_of(self, record: Record) -> Record:
         """What of a validation record the model is scored on."""
@@ -95,11 +151,23 @@ class Task(ABC):
 
     @abstractmethod
     def batch(self, images: Sequence[int], probe: Probe) -> Tensors:
-        """Augmented with torch's global generator. Each tensor has a row per image."""
+        """Augmented with torch's global generator. Each tensor has a row for each of `ranks.own(images)`."""
+
+    def recoloured(self, pixels: Tensor) -> Tensor:
+        """A (3, H, W) picture with its colours varied, unless that is left to `on_device`."""
+        varied: Tensor = pixels if self._jitters_on_device else v2.ColorJitter(*[self.jitter] * 3)(pixels)
+        return varied
+
+    def on_device(self, batch: Tensors) -> Tensors:
+        """Finishes a rank's batch once it is uploaded, and before it is split into passes."""
+        return (jittered(batch[0], self.jitter), *batch[1:]) if self._jitters_on_device else batch
 
     @abstractmethod
     def loss(self, model: Trainable, *batch: Tensor) -> Tensor:
-        """The mean over some or all rows of a batch, in fp32. Called under mixed precision."""
+        """The mean over some or all rows of a batch, in fp32. Called under mixed precision.
+
+        It must not wait for the device. See `models.parts` for what is not a mean, and for random numbers.
+        """
 
 
 def stacked(examples: Iterable[Tensors]) -> Tensors:

@@ -1,8 +1,10 @@
 """The table of what can be trained."""
 
 import pkgutil
+from typing import TYPE_CHECKING
 
-from cvtool.training.task import Task
+if TYPE_CHECKING:
+    from cvtool.training.task import Task
 
 # For each task, its architectures and their trainers. The first architecture is the default.
 ARCHITECTURES = {
@@ -16,6 +18,7 @@ ARCHITECTURES = {
 }
 
 
-def trainer_of(task: str, architecture: str) -> type[Task]:
-    trainer: type[Task] = pkgutil.resolve_name(f"cvtool.training.{ARCHITECTURES[task][architecture]}")
+def trainer_of(task: str, architecture: str | None = None) -> "type[Task]":
+    name = ARCHITECTURES[task][architecture or next(iter(ARCHITECTURES[task]))]
+    trainer: type[Task] = pkgutil.resolve_name(f"cvtool.training.{name}")
     return trainer

@@ -16,6 +16,7 @@ from cvtool.models.yolo.network import ANCHORS_PER_CELL, STRIDES, Yolo
 from cvtool.predict.detector import seen_size
 from cvtool.predict.yolo import YoloDetector
 from cvtool.training.data import Data, Tensors
+from cvtool.training.detector_starts import refitted_yolo
 from cvtool.training.freezing import Freezing, choose_freezing, stages_to_freeze, told
 from cvtool.training.objects import ObjectTask, size_of, targets_of, with_classes_of, working_side
 from cvtool.training.scenes import padded_objects
@@ -32,6 +33,7 @@ class YoloTask(ObjectTask):
     learning_rate = 2e-3
     head_rate = 2
     examples_wanted = 4000
+    refitted = staticmethod(refitted_yolo)
 
     @staticmethod
     def design(start: ModelSpec, data: Data, size: int | None) -> ModelSpec:

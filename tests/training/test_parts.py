@@ -110,7 +110,7 @@ def test_accumulating_a_batch_in_parts_takes_the_same_step(monkeypatch):
 
     batch, moments = (torch.randint(255, (5, 64, 64, 3), dtype=torch.uint8), torch.arange(5) % 3), []
     for pixels in (10**9, 2 * 64**2):
-        monkeypatch.setitem(learner._PIXELS_PER_PASS, "cpu", pixels)
+        monkeypatch.setattr(learner, "_PIXELS_PER_PASS", pixels)
         taught = learner.Learner(
             build("classifier"), task, Freezing(0, 1, True, ""), Hardware("cpu", "fp32", 2)
         )

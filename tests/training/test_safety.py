@@ -75,9 +75,9 @@ def test_bad_data_is_named_before_an_earlier_run_is_replaced(fault):
     else:
         Image.new("RGB", (30, 30)).save(image)
     Path("run").mkdir()
-    Path("run/model.safetensors").write_text("earlier")
+    Path("run/model.json").write_text('{"format_version": 1, "task": "segment", "architecture": "unet"}')
     assert "7.png" in cvtool(*TRAIN, "-o", "run", "--overwrite", status=1).stderr
-    assert os.listdir("run") == ["model.safetensors"]
+    assert os.listdir("run") == ["model.json"]
 
 
 def test_a_run_from_a_newer_release_is_refused():

@@ -37,7 +37,7 @@ def footage_of(path, frames=16, size=224, stride=4, first=0, count=None):
     (video,) = read_unlabelled(str(path), Settings(task="pretrain"), 1).videos.values()
     piece = Piece(video, first, count or video.timeline.count)
     config = VideoConfig(frames=frames, size=size, width=8, depth=1, heads=1, hidden=8)
-    return Footage([piece], config, stride, 1, with_motion=True), piece
+    return Footage([[piece]], config, stride, 1, with_motion=True), piece
 
 
 def hidden_shares(path, kinds, shots=6):

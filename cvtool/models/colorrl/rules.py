@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from cvtool.models import parts
 from cvtool.models.colorrl.network import ColouringNetwork, greedily
 from cvtool.models.kernels.rewards import Truth, rewards_of
 
@@ -42,12 +43,12 @@ def exact(network: ColouringNetwork, pixels: Tensor, truth: Truth) -> tuple[Tens
     losses = advantage.abs() * functional.softplus(-logits * advantage.sign())
     # Only objects are coloured, and a small one matters more than its share of the pixels.
     weights = truth.sizes[:, :, 0].clamp(min=_LEAST_WEIGHED_AREA).rsqrt().gather(1, ids) * (ids > 0)
-    colouring = (losses[:, 1:].mean(1) * weights).sum() / weights.sum().clamp(min=1)
-    return losses[:, 0].mean() + colouring, episode.classes
+    colouring, weight = parts.total(torch.stack([(losses[:, 1:].mean(1) * weights).sum(), weights.sum()]))
+    return losses[:, 0].mean() + colouring / weight.clamp(min=1), episode.classes
 
 
 def _by_chance(logits: Tensor) -> Tensor:
-    return torch.rand_like(logits) < logits.sigmoid()
+    return parts.random(logits, *logits.shape[1:]) < logits.sigmoid()
 
 
 RULES = {"exact": exact, "actor-critic": actor_critic}

@@ -9,6 +9,7 @@ import math
 import torch
 from torch import Tensor
 
+from cvtool.models import parts
 from cvtool.models.stages import Stage
 
 CELL = 2
@@ -40,5 +41,5 @@ class Waves(Stage):
         rows, columns = (torch.arange(side // CELL, device=pixels.device).float() for side in (height, width))
         phases = self.down[None, :, :, None, None] * rows[:, None] + self.across[:, :, None, None] * columns
         if self.training:  # so that the picture's border says nothing about the waves
-            phases = phases + 2 * math.pi * torch.rand(batch, *phases.shape[1:3], 1, 1, device=pixels.device)
+            phases = phases + 2 * math.pi * parts.random(pixels, *phases.shape[1:3], 1, 1)
         return pixels, torch.cat([phases.sin(), phases.cos()], 2).expand(batch, -1, -1, -1, -1)

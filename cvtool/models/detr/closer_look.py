@@ -42,12 +42,12 @@ class CloserLook(nn.Module):
         mixed, boxes = self._step(features, self._step(features, boxes)[1])
         return logits + self.classes(mixed), boxes
 
-    def practice_loss(self, features: Tensor, true: Tensor) -> Tensor:
-        """How far off it leaves disturbed copies of (B, N, 4) true boxes. DETR's own mistakes on its
-        training images are too few and too small to learn from."""
-        moves, scales = (_JITTER * torch.randn_like(true)).split(2, -1)
+    def practice_loss(self, features: Tensor, true: Tensor, noise: Tensor) -> Tensor:
+        """For each image, how far off it leaves (B, N, 4) true boxes that normal `noise` has disturbed.
+        DETR's own mistakes on its training images are too few and too small to learn from."""
+        moves, scales = (_JITTER * noise).split(2, -1)
         mended = self._step(features, _moved(true, moves, scales))[1]
-        return ((mended - true).abs() / true[..., 2:].repeat(1, 1, 2)).sum(2).mean()
+        return ((mended - true).abs() / true[..., 2:].repeat(1, 1, 2)).sum(2).mean(1)
 
     def _step(self, features: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
         boxes = boxes.detach()

@@ -13,12 +13,14 @@ from cvtool.media.clips import read_clips
 from cvtool.media.frame import Frame
 from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import Trainable
+from cvtool.models.video.blocks import Block
 from cvtool.models.video.config import VideoConfig
 from cvtool.models.video.encoder import VideoEncoder
 from cvtool.models.video.inflation import reweighted
 from cvtool.predict.classifier import MOST_CLIPS, ImageClassifier
 from cvtool.predict.request import Request
 from cvtool.records import Record
+from cvtool.training import ranks
 from cvtool.training.classify import Classify
 from cvtool.training.data import Data, Tensors
 from cvtool.training.freezing import Freezing, stages_to_freeze
@@ -26,7 +28,8 @@ from cvtool.training.probe import held_out_recalls, skill
 from cvtool.training.task import Probe
 from cvtool.training.video.footage import Footage, Shot
 from cvtool.training.video.rates import layer_share
-from cvtool.training.video.videos import VideoData
+from cvtool.training.video.start import VideoStart
+from cvtool.training.video.videos import Piece, VideoData, read_labelled
 
 _PROBED_TOKENS = 64_000
 _MOST_KEPT_PIXELS = 300_000_000
@@ -49,6 +52,11 @@ class Action(Classify):
     largest_gradient = 1.0
     examples_wanted = 1100
     most_lengths = 2
+    jitter = 0
+    is_replayable = True
+    repeated_layers = (Block,)
+    read = staticmethod(read_labelled)
+    start = staticmethod(VideoStart.of)
 
     def __init__(self, spec: ModelSpec, data: Data, threads: int) -> None:
         assert isinstance(data, VideoData) and spec.clips
@@ -56,9 +64,11 @@ class Action(Classify):
         self._config = config = VideoConfig(**spec.options)
         span, tokens = config.frames * spec.clips.stride, math.prod(config.grid)
         self._pieces = [data.videos[record.file].pieces(span) for record in data.train]
-        everything = [piece for pieces in self._pieces for piece in pieces]
-        self._footage = Footage(everything, config, spec.clips.stride, threads, with_motion=False)
         self._take_labels(spec, data)
+        by_class: list[list[Piece]] = [[] for _ in spec.outputs]
+        for label, pieces in zip(self._labels.tolist(), self._pieces, strict=True):
+            by_class[label] += pieces
+        self._footage = Footage(by_class, config, spec.clips.stride, threads, with_motion=False)
         self._most_probed = _PROBED_TOKENS // max(tokens, 256)
         self._viewing, self._threads = ImageClassifier(spec, Request("training")).viewing, threads
         self._validated: dict[str, Frame] = {}
@@ -99,12 +109,14 @@ class Action(Classify):
         return super().rate_share(parameter, freezing) * decay
 
     def batch(self, images: Sequence[int], probe: Probe) -> Tensors:
-        choices = (self._pieces[video] for video in images)
+        choices = (self._pieces[video] for video in ranks.own(images))
         shots = [
             Shot.at_random(pieces[int(torch.randint(len(pieces), ()))], probe.mirror_safe)
             for pieces in choices
         ]
-        return self._footage.clips(shots)[0], self._labels[list(images)]
+        return self._footage.clips(shots)[0], self._labels[
+            [images[row] for row in ranks.own_rows(len(images))]
+        ]
 
     def picture_of(self, record: Record) -> Frame:
         """Of a video that is damaged part-way, its good frames."""

@@ -4,7 +4,7 @@ import io
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.utils.data import get_worker_info
 from torchvision.ops import roi_align
 
-from cvtool.errors import CvtoolError, InputError
+from cvtool.errors import CvtoolError, InputError, reason
 from cvtool.formats.datasets.dataset import log
 from cvtool.media.frame import Pixels, Size, with_short_side
 from cvtool.media.timeline import Opener, Timeline, picks, reopener
@@ -77,8 +77,17 @@ class Footage:
     """What a shot gives depends on it alone, never on what was read before, so resuming is exact."""
 
     def __init__(
-        self, pieces: Sequence[Piece], config: VideoConfig, stride: int, threads: int, with_motion: bool
+        self,
+        groups: Sequence[Sequence[Piece]],
+        config: VideoConfig,
+        stride: int,
+        threads: int,
+        with_motion: bool,
     ) -> None:
+        """Should a video go missing, the next of its group that is still there stands in for it."""
+        self._places = {piece: (group, place) for group in groups for place, piece in enumerate(group)}
+        pieces = list(self._places)
+        self._lost: set[str] = set()
         self._config, self._stride, self._threads, self._with_motion = config, stride, threads, with_motion
         self._copy_side = max(_SMALLEST_COPY, round(_COPY_SHARE * config.size))
         self._slots = {piece: slot for slot, piece in enumerate(filter(self._is_copied, pieces))}
@@ -95,6 +104,17 @@ class Footage:
         return pixels, motion
 
     def _fill(self, shot: Shot, pixels: Tensor, motion: Tensor) -> None:
+        group, place = self._places[shot.piece]
+        for piece in (group[(place + later) % len(group)] for later in range(len(group))):
+            if (path := piece.video.file) not in self._lost:
+                try:
+                    return self._film(replace(shot, piece=piece), pixels, motion.zero_())
+                except (InputError, OSError) as error:
+                    self._lost.add(path)
+                    log.warning(f"{path} can no longer be read ({reason(error)}); going on without it")
+        raise CvtoolError(f"{shot.piece.video.file} can no longer be read, nor any video to take its place")
+
+    def _film(self, shot: Shot, pixels: Tensor, motion: Tensor) -> None:
         config, piece, nearby = self._config, shot.piece, list[VideoFrame]()
         numbers = clip_numbers(piece.count, config.frames, self._stride, shot.position)
         if piece in self._slots:
@@ -129,10 +149,7 @@ class Footage:
         path, problems = piece.video.file, list[InputError]()
         with open(path, "rb") as file:
             reopen = partial(self._exporting, reopener(file)) if with_vectors else reopener(file)
-            try:
-                yield from _padded(reopen, piece.video.timeline, [piece.first + n for n in numbers], problems)
-            except InputError as error:
-                raise CvtoolError(f"{path} can no longer be read: {error}") from error
+            yield from _padded(reopen, piece.video.timeline, [piece.first + n for n in numbers], problems)
         if problems and path not in self._damaged:
             self._damaged.add(path)
             log.warning(f"{path}: {problems[0]}; training on its good frames")

@@ -38,7 +38,7 @@ def write_previews(
     one_each = {piece.video: piece for piece in pieces}.values()  # so that a long video crowds out no other
     torch.manual_seed(settings.seed or 0)
     for piece in list(dict.fromkeys([*one_each, *pieces]))[:_MOST_CLIPS]:
-        (pixels,), (is_hidden,) = task.masked([Shot.at_random(piece)])
+        pixels, is_hidden = task.masked(Shot.at_random(piece))
         name = output.claim(PurePath(os.path.basename(piece.video.file)), ".mp4")
         with output.create(name) as file:
             write_clip(file, np.concatenate([pixels.numpy(), veiled(pixels, is_hidden)], 2), _RATE)

@@ -2,7 +2,7 @@
 
 import time
 from statistics import fmean
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import torch
@@ -15,32 +15,39 @@ from cvtool.metrics.scoring import Scores
 from cvtool.models.stages import Trainable
 from cvtool.models.video.networks import MaskedAutoencoder
 from cvtool.records import Record
+from cvtool.training import ranks
 from cvtool.training.learner import mixed_precision
-from cvtool.training.run_folder import State
 from cvtool.training.validation import PARTIAL
 from cvtool.training.video.footage import Shot
 from cvtool.training.video.masks import token_indices
-from cvtool.training.video.pretrain import Pretrain
+
+if TYPE_CHECKING:
+    from cvtool.training.state import State
+    from cvtool.training.video.pretrain import Pretrain
 
 _SAMPLES, _FRAMES_SHOWN = 4, 8
 _VEIL, _OPACITY = (25, 35, 110), 0.7
 
 
 class Reconstruction:
-    def __init__(self, task: Pretrain, model: Trainable, hardware: Hardware) -> None:
+    def __init__(self, task: "Pretrain", model: Trainable, hardware: Hardware) -> None:
         self._task, self._model, self._hardware = task, cast(MaskedAutoencoder, model), hardware
         self._clips: dict[int, tuple[Tensor, Tensor]] = {}
 
     def scores(self, deadline: float | None) -> Scores:
         """The targets have unit variance, so 1 − loss is the share of it that is explained."""
         losses, count = list[float](), len(self._task.held_out)
-        while len(losses) < count and not (losses and deadline and time.monotonic() > deadline):
+        for index in range(ranks.rank(), count, ranks.count()):
             with torch.no_grad(), mixed_precision(self._hardware):
-                losses.append(float(self._model.loss(*self._inputs(len(losses)))))
+                losses.append(float(self._model.loss(*self._inputs(index))))
+            if deadline and time.monotonic() > deadline:
+                break
+        losses = ranks.gathered(losses)
+        losses = ranks.from_first(lambda: losses)
         remark = {PARTIAL: len(losses)} if len(losses) < count else {}
         return {"val_loss": round(fmean(losses), 5), "explained": round(1 - fmean(losses), 5)} | remark
 
-    def report_page(self, title: str, state: State) -> bytes:
+    def report_page(self, title: str, state: "State") -> bytes:
         assert state.best
         losses = {
             name: [(line["epoch"], line[name]) for line in state.history] for name in ("loss", "val_loss")
@@ -61,7 +68,7 @@ class Reconstruction:
         for index, piece in enumerate(self._task.held_out[:_SAMPLES]):
             with torch.no_grad(), mixed_precision(self._hardware):
                 (filled,) = self._model.reconstruct(*self._inputs(index)).cpu()
-            (pixels,), (is_hidden,) = self._clips[index]
+            pixels, is_hidden = self._clips[index]
             rows = [pixels.numpy(), veiled(pixels, is_hidden), filled.numpy()]
             sheet = np.vstack([np.hstack(list(row[:: max(1, len(row) // _FRAMES_SHOWN)])) for row in rows])
             figures.append(html.picture(Record.about(piece.video.file).path, sheet, 1100, wide=True))
@@ -74,10 +81,12 @@ class Reconstruction:
         if index not in self._clips:
             torch.manual_seed(index)
             self._clips[index] = self._task.masked(
-                [Shot.at_random(self._task.held_out[index], may_mirror=False)]
+                Shot.at_random(self._task.held_out[index], may_mirror=False)
             )
         pixels, is_hidden = self._clips[index]
-        return [tensor.to(self._hardware.device) for tensor in (pixels, *token_indices(is_hidden))]
+        return [
+            tensor.to(self._hardware.device) for tensor in (pixels[None], *token_indices(is_hidden[None]))
+        ]
 
 
 def veiled(pixels: Tensor, is_hidden: Tensor) -> Pixels:

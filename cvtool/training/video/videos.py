@@ -2,7 +2,9 @@
 
 import os
 import random
-from collections.abc import Sequence
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice, pairwise
@@ -19,13 +21,15 @@ from cvtool.media.kinds import VIDEO_SUFFIXES, is_image
 from cvtool.media.source import Source
 from cvtool.media.timeline import Timeline, reopener
 from cvtool.motion.vectors import EXPORTING_CODECS
-from cvtool.records import Record
-from cvtool.training.data import Data, read_data
+from cvtool.records import ClassTable, Record
+from cvtool.training.data import Data, Limit, read_data
 from cvtool.training.settings import Settings
 from cvtool.wording import examples
 
 _PIECE_SECONDS = 5
 _MOST_HELD_OUT = 16
+_FEWEST_CHECKED = 64
+_NO_LIMIT = Limit()
 
 
 @dataclass(frozen=True)
@@ -79,28 +83,84 @@ class VideoData(Data):
         return [piece for piece in train if piece not in held_out] or train, held_out
 
 
-def read_labelled(path: str, settings: Settings, threads: int) -> VideoData:
-    data = read_data(path, settings)
-    videos = _checked([*data.train, *data.val], threads)
-    train, val = ([record for record in part if record.file in videos] for part in (data.train, data.val))
-    if not train or not val:
-        raise CvtoolError(
-            f"{path} has {len(train)} training and {len(val)} validation videos that can be read"
-        )
-    filmed = {label.label for record in (*train, *val) for label in record.labels or ()}
+def read_labelled(path: str, settings: Settings, threads: int, limit: Limit = _NO_LIMIT) -> VideoData:
+    check = _Check(threads, limit)
+    data = read_data(path, settings, check.sift)
+    filmed = {label.label for record in (*data.train, *data.val) for label in record.labels or ()}
     classes = {class_id: name for class_id, name in data.classes.items() if name in filmed}
-    return VideoData(train, val, classes, videos, len(data.train) + len(data.val) - len(train) - len(val))
+    return check.result(data.train, data.val, classes)
 
 
-def read_unlabelled(path: str, settings: Settings, threads: int) -> VideoData:
-    val = _found(settings.val) if settings.val else []
+def read_unlabelled(path: str, settings: Settings, threads: int, limit: Limit = _NO_LIMIT) -> VideoData:
+    val, check = _found(settings.val) if settings.val else [], _Check(threads, limit)
     held_out = {os.path.realpath(record.file) for record in val}
-    found = [record for record in _found(path) if os.path.realpath(record.file) not in held_out]
-    videos = _checked([*found, *val], threads)
-    train, usable = ([record for record in part if record.file in videos] for part in (found, val))
+    found = [record for record in _found(path) if not val or os.path.realpath(record.file) not in held_out]
+    train, usable = check.sift(found, val)
     if not train or (val and not usable):
         raise CvtoolError(f"{settings.val if train else path} has no video to use")
-    return VideoData(train, usable, {}, videos, len(found) + len(val) - len(train) - len(usable))
+    return check.result(train, usable, {})
+
+
+class _Check:
+    """Finds the videos that start well, and reports the others."""
+
+    def __init__(self, threads: int, limit: Limit) -> None:
+        self._threads, self._limit = threads, limit
+        self._videos: dict[str, VideoFile] = {}
+        self._seen = self._skipped = self._total = 0
+
+    def sift(self, train: list[Record], val: list[Record]) -> tuple[list[Record], list[Record]]:
+        records, groups = _evenly_mixed(train, val)
+        self._total, fewest, images = len(records), max(_FEWEST_CHECKED, 2 * groups), []
+        for record, found in self._examined(records[: self._limit.files]):
+            self._seen += 1
+            if isinstance(found, VideoFile):
+                self._videos[record.file] = found
+            else:
+                self._skipped += 1
+                if found is None:
+                    images.append(record.path)
+                else:
+                    log.warning(f"{record.path}: skipped: {found}")
+            if len(self._videos) >= fewest and time.monotonic() > self._limit.deadline:
+                break
+        if images:
+            log.warning(f"skipped images, as this trains on videos: {examples(sorted(images))}")
+        if self._seen < self._total:
+            log.warning(
+                f"this run uses {self._seen:,} of the {self._total:,} videos, picked at random: "
+                "--max-time left no time to check more"
+            )
+        train, val = ([record for record in part if record.file in self._videos] for part in (train, val))
+        return train, val
+
+    def result(self, train: list[Record], val: list[Record], classes: ClassTable) -> VideoData:
+        checked = self._seen if self._seen < self._total else None
+        return VideoData(train, val, classes, self._videos, self._skipped, checked_files=checked)
+
+    def _examined(self, records: Sequence[Record]) -> Iterator[tuple[Record, VideoFile | InputError | None]]:
+        """A few at a time, so that stopping wastes little."""
+        pool, at_once = ThreadPoolExecutor(self._threads), 16 * self._threads
+        try:
+            for some in (records[first : first + at_once] for first in range(0, len(records), at_once)):
+                yield from zip(some, pool.map(_examined, some), strict=True)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _evenly_mixed(*parts: Sequence[Record]) -> tuple[list[Record], int]:
+    """An order of which any start is a fair sample, with two of each class in each part first; and the
+    number of such groups."""
+    groups = defaultdict(list)
+    for index, part in enumerate(parts):
+        for record in random.Random(0).sample(part, len(part)):
+            groups[index, record.labels[0].label if record.labels else None].append(record)
+    turns = [
+        (max(0, place - 1) / len(group), record)
+        for group in groups.values()
+        for place, record in enumerate(group)
+    ]
+    return [record for _, record in sorted(turns, key=lambda turn: turn[0])], len(groups)
 
 
 def _found(path: str) -> list[Record]:
@@ -112,25 +172,6 @@ def _found(path: str) -> list[Record]:
     else:
         files = listed_videos(path) if path.lower().endswith(LIST_SUFFIXES) else [path]
     return [Record.about(file) for file in files]
-
-
-def _checked(records: Sequence[Record], threads: int) -> dict[str, VideoFile]:
-    """Those that start well. The others are reported."""
-    videos, images = {}, []
-    pool = ThreadPoolExecutor(threads)
-    try:
-        for record, found in zip(records, pool.map(_examined, records), strict=True):
-            if isinstance(found, VideoFile):
-                videos[record.file] = found
-            elif found is None:
-                images.append(record.path)
-            else:
-                log.warning(f"{record.path}: skipped: {found}")
-    finally:
-        pool.shutdown(cancel_futures=True)
-    if images:
-        log.warning(f"skipped images, as this trains on videos: {examples(images)}")
-    return videos
 
 
 def _examined(record: Record) -> VideoFile | InputError | None:
