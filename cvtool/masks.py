@@ -98,6 +98,15 @@ def paint_ids(masks: Sequence[Mask], ids: Sequence[int], canvas: NDArray[np.inte
         np.copyto(canvas[patch.window], ids[index], casting="unsafe", where=patch.inside)
 
 
+def united(masks: Sequence[Mask]) -> Mask:
+    """The pixels that are in any of `masks`, which are of one size."""
+    starts, ends = (np.sort(np.concatenate(edges)) for edges in zip(*map(_spans, masks), strict=True))
+    gaps = np.flatnonzero(starts[1:] > ends[:-1])
+    edges = np.concatenate([starts[:1], np.column_stack([ends[gaps], starts[gaps + 1]]).ravel(), ends[-1:]])
+    total = math.prod(masks[0].size)
+    return from_runs(np.diff(edges[edges < total], prepend=0, append=total), masks[0].size)
+
+
 def area_of(mask: Mask) -> int:
     return int(to_runs(mask)[1::2].sum())
 

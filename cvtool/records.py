@@ -33,6 +33,8 @@ class Object(Struct, kw_only=True, omit_defaults=True, gc=False):
     score: float | None = None
     box: Box
     mask: Mask | None = None
+    track_id: int | None = None
+    """The same in every frame of a video that shows this object."""
     id: int | str | None = None
     area: int | float | None = None
     crowd: bool = False
@@ -62,6 +64,10 @@ class Label(Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 Finding = Object | Segment | Label
+
+
+def track_of(finding: Finding) -> int | None:
+    return finding.track_id if isinstance(finding, Object) else None
 
 
 class PathRecord(Struct, kw_only=True, omit_defaults=True):
@@ -102,6 +108,8 @@ class Record(PathRecord, kw_only=True):
     names: str | None = None
     """The file that named the classes of `model`, if that has no names of its own."""
     threshold: float | None = None
+    carried: bool = False
+    """The model did not run on this frame: its findings come from frames nearby."""
     objects: list[Object] | None = None
     segments: list[Segment] | None = None
     labels: list[Label] | None = None

@@ -57,7 +57,11 @@ def jobs_from_clips(
 
 
 def _blank_result(source: Source, frame: Frame) -> Result:
-    return Result(Record.about(source.path, frame=frame.index, time=_rounded(frame.time)), frame)
+    return Result(blank_record(source, frame), frame)
+
+
+def blank_record(source: Source, frame: Frame) -> Record:
+    return Record.about(source.path, frame=frame.index, time=_rounded(frame.time))
 
 
 def _rounded(seconds: float | None) -> float | None:

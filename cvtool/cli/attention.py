@@ -19,6 +19,8 @@ from cvtool.predict.tasks import attentive_detector
 
 
 def detect_with_attention(options: Options, plan: Plan, folder: str) -> int:
+    if options.tile or options.skip_still:
+        raise UsageError("--attention shows one look at each picture; leave out --tile and --skip-still")
     place = Path(os.path.realpath(folder))
     if folder in ("", STANDARD_STREAM) or place in plan.inputs.outputs:
         raise UsageError("--attention needs a folder of its own")

@@ -17,6 +17,7 @@ _FORMATS = {name: format for name, format in FORMATS.items() if name not in ("ma
     shared.threshold,
     shared.classes,
     shared.size,
+    shared.tile,
     shared.yolo,
     shared.output(_FORMATS),
     click.option(
@@ -26,6 +27,8 @@ _FORMATS = {name: format for name, format in FORMATS.items() if name not in ("ma
         help="Also write, for each object, a picture of where DETR looked.",
     ),
     shared.frames,
+    shared.skip_still,
+    shared.track,
     shared.hardware,
     shared.verbosity,
 )
@@ -40,8 +43,9 @@ def detect(options: Options, attention: str | None) -> int:
       cvtool detect photo.jpg -o boxes.jpg
       cvtool detect ~/Pictures --classes dog --to paths | xargs -d '\\n' cp -t dogs/
       cvtool detect street.mp4 --fps 1 -o street.csv
+      cvtool detect aerial.tif --tile 800 -o boxes.jpg
       find cam/ -mmin -60 -type f -print0 | cvtool detect --files0-from - | jq .objects
-      ffmpeg -i rtsp://cam/1 -c copy -f mpegts - | cvtool detect - --fps 2
+      ffmpeg -i rtsp://cam/1 -c copy -f mpegts - | cvtool detect - --skip-still --track
     """
     from cvtool.cli.plan import plan_run
     from cvtool.cli.predicting import predict

@@ -19,10 +19,14 @@ _DETECTOR_OPTIONS = (
     "only",
     "model",
     "size",
+    "tile",
     "iou",
     "names",
     "every",
     "fps",
+    "skip_still",
+    "max_skip",
+    "track",
 )
 
 
@@ -42,9 +46,12 @@ _DETECTOR_OPTIONS = (
     shared.threshold,
     shared.classes,
     shared.size,
+    shared.tile,
     shared.yolo,
     shared.output(FORMATS),
     shared.frames,
+    shared.skip_still,
+    shared.track,
     shared.hardware,
     shared.verbosity,
 )

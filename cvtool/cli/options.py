@@ -14,6 +14,8 @@ from cvtool.predict.catalogue import BUILT_IN, DEFAULT_DETECTOR, DEFAULT_MASK_MO
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
+DEFAULT_MAX_SKIP = 1.0
+
 
 @dataclass(frozen=True)
 class Options:
@@ -37,6 +39,10 @@ class Options:
     every: int | None = None
     fps: float | None = None
     window: float | None = None
+    tile: int | None = None
+    skip_still: bool = False
+    max_skip: float | None = None
+    track: bool = False
     device: str = "auto"
     precision: str = "auto"
     threads: int | None = None
@@ -157,6 +163,26 @@ frames = together(
         "--fps", type=Number(0, 1000, min_open=True), metavar="F", help="In videos, take F frames per second."
     ),
 )
+tile = click.option(
+    "--tile",
+    type=click.IntRange(min=64),
+    metavar="SIZE",
+    help="Also look at overlapping tiles of this side, to find small objects in large pictures.",
+)
+skip_still = together(
+    click.option(
+        "--skip-still",
+        is_flag=True,
+        help="In videos, run the model only when the picture has changed enough.",
+    ),
+    click.option(
+        "--max-skip",
+        type=Number(0, min_open=True),
+        metavar="SECONDS",
+        help=f"With --skip-still, the longest time without a run.  [default: {DEFAULT_MAX_SKIP:g}]",
+    ),
+)
+track = click.option("--track", is_flag=True, help="In videos, give each object a track_id that it keeps.")
 window = click.option(
     "--window",
     type=Number(0.01),

@@ -27,6 +27,8 @@ def plan_run(options: Options, formats: Mapping[str, Format], inputs: Inputs | N
         raise UsageError("give either --every or --fps, not both")
     if options.window and (options.every or options.fps):
         raise UsageError("--window picks its own frames; leave out --every and --fps")
+    if options.max_skip and not options.skip_still:
+        raise UsageError("--max-skip goes with --skip-still")
     inputs = inputs or _inputs(options)
     name = options.to or _implied_format(options.output, formats)
     is_folder = _writes_folder(name, formats[name], options.output, inputs)
@@ -57,7 +59,8 @@ def _implied_format(output: str | None, formats: Mapping[str, Format]) -> str:
     if output is None:
         return "table" if sys.stdout.isatty() and "table" in formats else next(iter(formats))
     suffix = Path(output).suffix.lower()
-    implied = next((name for name, format in formats.items() if suffix in format.suffixes), None)
+    telling = {name: format for name, format in formats.items() if not format.is_plain_text}
+    implied = next((name for name, format in telling.items() if suffix in format.suffixes), None)
     if implied is None:
         _refuse_media_name(suffix)
     return implied or next(iter(formats))
@@ -87,6 +90,8 @@ def _writes_folder(name: str, format: Format, output: str | None, inputs: Inputs
             raise UsageError(
                 f"{name} is one file, but {output} is a folder; name a file, or a format with --to"
             )
+        return False
+    if format.is_plain_text and output in (None, STANDARD_STREAM) and inputs.is_single_file:
         return False
     if output is None:
         raise UsageError(f"{name} writes files: say where with -o")

@@ -9,7 +9,7 @@ from cvtool.backends.hardware import Hardware
 from cvtool.batch.jobs import jobs_from_clips, jobs_from_media, with_every_frame
 from cvtool.batch.pipeline import Job, run_in_order
 from cvtool.batch.run import write_jobs
-from cvtool.cli.options import Options
+from cvtool.cli.options import DEFAULT_MAX_SKIP, Options
 from cvtool.cli.plan import Plan
 from cvtool.cli.progress import Tally, watch_slow_steps
 from cvtool.errors import UsageError
@@ -39,7 +39,7 @@ def chosen_predictor(options: Options, make_predictor: Callable[[Request], Chose
 
 
 def request_of(options: Options) -> Request:
-    asked = ("model", "threshold", "size", "mask_model", "iou", "names")
+    asked = ("model", "threshold", "size", "mask_model", "iou", "names", "tile")
     return Request(labels=options.classes, **{name: getattr(options, name) for name in asked})
 
 
@@ -62,13 +62,19 @@ def predicted_jobs(
     one_picture: bool = False,
 ) -> Generator[Job]:
     """Loads `predictor` now; the jobs run as they are taken."""
-    hardware = choose_hardware(options, one_picture)
+    hardware = choose_hardware(options, one_picture and not options.tile)
+    sampling = Sampling(options.every or 1, options.fps)
+    if options.skip_still or options.track:
+        from cvtool.batch.following import Following, followed_jobs
+
+        max_gap = (options.max_skip or DEFAULT_MAX_SKIP) if options.skip_still else None
+        following = Following(sampling, max_gap, options.track, hardware.threads, keep_sound)
+        predictor.load(hardware)
+        return followed_jobs(sources, predictor, following, hardware.workers)
     if viewing := _viewing(options, predictor):
         jobs = jobs_from_clips(sources, viewing, options.window, hardware.threads)
     else:
-        jobs = jobs_from_media(
-            sources, Sampling(options.every or 1, options.fps), hardware.threads, keep_sound
-        )
+        jobs = jobs_from_media(sources, sampling, hardware.threads, keep_sound)
     return completed(jobs, predictor, hardware)
 
 

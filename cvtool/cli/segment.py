@@ -20,6 +20,7 @@ from cvtool.formats.registry import FORMATS
     shared.yolo,
     shared.output(FORMATS),
     shared.frames,
+    shared.skip_still,
     shared.hardware,
     shared.verbosity,
 )

@@ -6,9 +6,9 @@ from cvtool.formats.output import Output
 from cvtool.formats.text import csv_lines, csv_path
 from cvtool.formats.writer import Result, Writer
 from cvtool.media.source import Source
-from cvtool.records import ClassTable, Finding, Object, Record, Segment
+from cvtool.records import ClassTable, Finding, Object, Record, Segment, track_of
 
-COLUMNS = "path frame time width height label class_id score x1 y1 x2 y2 area error".split()
+COLUMNS = "path frame time width height label class_id score x1 y1 x2 y2 area error track_id carried".split()
 
 
 class CsvWriter(Writer):
@@ -24,8 +24,9 @@ class CsvWriter(Writer):
 def _rows(record: Record) -> list[list[object]]:
     time = record.start if record.time is None else record.time
     picture = [csv_path(record.file), record.frame, time, record.width, record.height]
-    findings = [_cells(finding) for finding in record.findings] or [[None] * 8]
-    return [[*picture, *cells, record.error] for cells in findings]
+    carried = "true" if record.carried else None
+    findings = [(_cells(finding), track_of(finding)) for finding in record.findings] or [([None] * 8, None)]
+    return [[*picture, *cells, record.error, track, carried] for cells, track in findings]
 
 
 def _cells(finding: Finding) -> list[object]:

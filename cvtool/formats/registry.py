@@ -28,6 +28,8 @@ class Format:
     is_dataset: bool = False
     ending: str = ""
     """A pattern for what follows an input's stem in the names of the files made from it."""
+    is_plain_text: bool = False
+    """Its suffix says too little to imply it, and a single input's file can go to a terminal."""
 
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".gif", ".bmp", ".avif", ".heic")
@@ -49,6 +51,9 @@ FORMATS = {
         "cvtool.formats.datasets.label_studio_writer:LabelStudioWriter",
         Layout.FILE_OR_FOLDER,
         is_dataset=True,
+    ),
+    "mot": Format(
+        "cvtool.formats.mot:MotWriter", Layout.FILE_PER_INPUT, (".txt",), ending=r"\.txt", is_plain_text=True
     ),
     "overlay": Format(
         "cvtool.formats.pictures.overlay:OverlayWriter",

@@ -36,6 +36,7 @@ class TableWriter(Writer):
         place = ""
         if isinstance(finding, Object):
             place = "box {:5.0f} {:5.0f} {:5.0f} {:5.0f}".format(*finding.box)
+            place += "" if finding.track_id is None else f"  track {finding.track_id}"
         elif isinstance(finding, Segment):
             place = f"{finding.area / (finding.mask.size[0] * finding.mask.size[1]):6.1%} of the picture"
         return Text.assemble("  ", ("■ ", colour), f"{label}  {score}  ", (place, "dim"))
@@ -51,4 +52,6 @@ def _heading(record: Record) -> Text:
         details.append(f"{record.start:.2f} to {record.end:.2f} s")
     if record.width:
         details.append(f"{record.width}×{record.height}")
+    if record.carried:
+        details.append("carried")
     return Text.assemble((printable(record.path), "bold"), ("".join(f"  {d}" for d in details), "dim"))

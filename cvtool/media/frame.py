@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from cvtool.errors import InputError
 from cvtool.records import Record
@@ -43,6 +44,10 @@ class Frame(ABC):
     def pixels_near(self, size: Size) -> Pixels:
         """What is quickest to get, and becomes `pixels(size)` when resized as Pillow does bilinearly."""
         return self.pixels(size)
+
+    def picture(self) -> Image.Image:
+        """In RGB at full size, to cut parts from. It may be the frame's own copy, so must not be changed."""
+        return Image.fromarray(self.pixels())
 
 
 def settle_size(record: Record, frame: Frame) -> None:

@@ -63,6 +63,9 @@ class ImageFrame(Frame):
         is_large = picture.width * picture.height > _LARGEST_EXCESS * size[0] * size[1]
         return self.pixels(size) if is_large else np.asarray(picture)
 
+    def picture(self) -> Image.Image:
+        return self._picture(None)
+
     def detach(self) -> None:
         """Decodes now, so that the file can move on to its next page."""
         self._decoded = self._picture(None).copy()

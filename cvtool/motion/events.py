@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvtool.errors import InputError
-from cvtool.motion.field import Field, Flags
+from cvtool.motion.field import Field, Flags, grown
 from cvtool.motion.grid import Grid
 from cvtool.records import Box
 
@@ -86,7 +86,7 @@ class EventFinder:
         confirmed = np.zeros_like(moving)
         if moving.any():
             for earlier, moved in reversed(self._recent):
-                if (continued := moving & _grown(moved)).any():
+                if (continued := moving & grown(moved)).any():
                     confirmed |= continued
                     since = earlier
         return confirmed, since
@@ -118,16 +118,6 @@ class EventFinder:
 def _top_speed(speeds: np.ndarray) -> float:
     """The speed of the fastest tenth of the cells: the very fastest is too often a false match."""
     return float(np.sort(speeds)[int(0.9 * (len(speeds) - 1))])
-
-
-def _grown(cells: Flags) -> Flags:
-    tall = cells.copy()
-    tall[1:] |= cells[:-1]
-    tall[:-1] |= cells[1:]
-    grown = tall.copy()
-    grown[:, 1:] |= tall[:, :-1]
-    grown[:, :-1] |= tall[:, 1:]
-    return grown
 
 
 def _intersection(a: Box, b: Box) -> Box:

@@ -27,6 +27,8 @@ class Request:
     pixels: bool = False
     reencode: bool = False
     """Even if the codec has vectors of its own."""
+    gapless: bool = False
+    """Gives key frames a field too, and re-encodes once they turn out to be all that there is."""
 
 
 @dataclass(slots=True)
@@ -69,7 +71,8 @@ class Extractor:
         self._estimate: Estimate | None = None
         self._previous: FrameHeader | None = None
         # With threads of its own, a decoder exports vectors that it has not finished decoding.
-        decoder.thread_count = 1
+        if not (self._reencodes and request.gapless):
+            decoder.thread_count = 1
         if not self._reencodes:
             needs_pixels = request.pixels or request.block
             decoder.options = decoder.options | EXPORT_OPTIONS | ({} if needs_pixels else SKIP_PIXEL_OPTIONS)
@@ -79,12 +82,16 @@ class Extractor:
         previous, self._previous = self._previous, header
         if previous is None or previous.stored_size != header.stored_size:
             self._start_over(decoded)
+        elif request.gapless and header.is_key and previous.is_key and not self._reencoder:
+            self._reencodes, self._reencoder = True, Reencoder(luma(decoded))
         if self._reencoder:
             # Key frames stay where they were, unless there is nothing else, as in Motion JPEG.
-            as_key_frame = header.is_key and not (previous and previous.is_key)
+            as_key_frame = header.is_key and not (request.gapless or (previous and previous.is_key))
             vectors = self._reencoder.vectors(luma(decoded), as_key_frame)
         else:
             vectors = Vectors.of(decoded, self._codec)
+        if request.gapless and vectors.type == "I":
+            vectors = Vectors("P", vectors.rows, is_informative=False)
         return Motion(
             header,
             vectors.type,

@@ -114,6 +114,17 @@ def painted(vectors: Vectors, shape: tuple[int, int], block: int) -> tuple[Flags
     return covered, coded
 
 
+def grown(cells: Flags) -> Flags:
+    """With their eight neighbours."""
+    tall = cells.copy()
+    tall[1:] |= cells[:-1]
+    tall[:-1] |= cells[1:]
+    wide = tall.copy()
+    wide[:, 1:] |= tall[:, :-1]
+    wide[:, :-1] |= tall[:, 1:]
+    return wide
+
+
 def _neighbours(search: Search, searched: Flags, offsets: Sequence[tuple[int, int]]) -> list[Indices]:
     """For each offset, the shift that each searched block has there."""
     shifts = np.zeros((*searched.shape, 2), np.intp)

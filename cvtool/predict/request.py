@@ -18,5 +18,7 @@ class Request:
     """For non-maximum suppression."""
     names: str | None = None
     """The file that names the classes of Darknet weights."""
+    tile: int | None = None
+    """The side of the tiles in which objects are also looked for."""
     top: int = 5
     """How many of a classifier's likeliest classes count."""

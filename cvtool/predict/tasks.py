@@ -18,6 +18,7 @@ from cvtool.predict.predictor import Predictor
 from cvtool.predict.privacy import ThoroughFinder
 from cvtool.predict.request import Request
 from cvtool.predict.specs import spec_of
+from cvtool.predict.tiled_objects import TiledObjects
 
 # The predictor of each architecture. By name, so that a run imports only its own.
 _TRAINED = {
@@ -35,7 +36,8 @@ _FINDS_OBJECTS = ("detect", "instances", "panoptic")
 
 
 def detector(request: Request) -> Predictor:
-    return _native(request, *_FINDS_OBJECTS)
+    found = _native(request, *_FINDS_OBJECTS)
+    return TiledObjects(found, request.tile) if request.tile else found
 
 
 def attentive_detector(request: Request) -> AttentiveDetector:
@@ -57,12 +59,20 @@ def embedder(request: Request) -> Predictor:
 
 
 def instance_predictor(request: Request) -> Predictor:
+    if request.tile:
+        return _tiled_instances(instance_predictor(replace(request, tile=None)), request.tile)
     found = detector(request)
     if not isinstance(found, Detector):
         return found
     if found.spec.task == "detect":
         return PromptedInstances(found, request.mask_model)
     return DetrInstances(found.spec, request)
+
+
+def _tiled_instances(plain: Predictor, side: int) -> Predictor:
+    if isinstance(plain, PromptedInstances):
+        return TiledObjects(plain.boxes, side, plain.masks)
+    return TiledObjects(plain, side)
 
 
 def segmenter(request: Request, panoptic: bool = False) -> Predictor:

@@ -138,6 +138,7 @@ class DatasetWriter(Writer):
         counts = {
             "masks": sum(each.mask is not None for each in objects),
             "scores": sum(each.score is not None for each in objects),
+            "track ids": sum(each.track_id is not None for each in objects),
             "difficult flags": sum(each.difficult for each in objects),
             "whole-image labels": sum(len(one.record.labels or ()) for one in self.examples),
         }

@@ -1,0 +1,46 @@
+"""How much boxes overlap. Each function takes xyxy boxes of shapes (..., 4) that broadcast together."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cvtool.records import Box, Object
+
+Boxes = NDArray[np.float64]
+
+
+def boxes_of(objects: Iterable[Object]) -> Boxes:
+    return np.array([found.box for found in objects], float).reshape(-1, 4)
+
+
+def as_box(edges: Boxes) -> Box:
+    left, top, right, bottom = (edges.round(2) + 0).tolist()  # no -0
+    return left, top, right, bottom
+
+
+def areas(boxes: Boxes) -> NDArray[np.float64]:
+    products: NDArray[np.float64] = (boxes[..., 2:] - boxes[..., :2]).clip(0).prod(-1)
+    return products
+
+
+def intersections(first: Boxes, second: Boxes) -> Boxes:
+    """Boxes that do not meet give one without area."""
+    corners = np.maximum(first[..., :2], second[..., :2]), np.minimum(first[..., 2:], second[..., 2:])
+    return np.concatenate(corners, -1)
+
+
+def ious(first: Boxes, second: Boxes) -> NDArray[np.float64]:
+    shared = areas(intersections(first, second))
+    return shared / np.maximum(areas(first) + areas(second) - shared, 1e-9)
+
+
+def best_pairs(fits: NDArray[np.float64], least: float) -> dict[int, int]:
+    """A column for each row that gets one, so that the fits, each at least `least`, add up to the most."""
+    allowed = fits >= least
+    if allowed.sum(0).max(initial=0) <= 1 and allowed.sum(1).max(initial=0) <= 1:
+        return {int(row): int(column) for row, column in np.argwhere(allowed)}
+    from scipy.optimize import linear_sum_assignment  # slow to import, and quiet scenes do without
+
+    rows, columns = linear_sum_assignment(fits * allowed, maximize=True)
+    return {int(row): int(column) for row, column in zip(rows, columns, strict=True) if allowed[row, column]}

@@ -1,0 +1,165 @@
+import os
+import threading
+from itertools import islice, pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from cvtool.predict import skipping
+from cvtool.predict.overlaps import boxes_of
+from cvtool.regions import iou
+from tests.following.support import RATE, SIZE, Oracle, Stage, follow, jobs, line
+from tests.motion.scenes import ENCODINGS, photo
+from tests.support import write_video
+
+CODECS = ENCODINGS | {
+    "all intra": ("mp4", "libx264", {"g": "1"}),
+    "short groups": ("mp4", "libx264", {"g": "4"}),
+}
+
+
+@pytest.fixture(scope="module")
+def swerving():
+    """A path that no straight line between two runs would follow."""
+    return Stage([(40 + 3 * n, 60 + 22 * np.sin(n / 5)) for n in range(41)])
+
+
+def worst_error(records, oracle):
+    return max(np.abs(boxes_of(r.objects) - boxes_of(oracle.objects(r.frame))).max() for r in records)
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_boxes_follow_the_vectors_between_few_runs(codec, swerving):
+    suffix, encoder, options = CODECS[codec]
+    oracle = Oracle(swerving)
+    records = follow(write_video(f"a.{suffix}", swerving.frames, encoder, rate=RATE, options=options), oracle)
+    assert [(r.frame, r.time) for r in records] == [(n, n / RATE) for n in range(41)]
+    assert sorted(oracle.seen) == [r.frame for r in records if not r.carried]
+    assert len(oracle.seen) <= 7
+    assert worst_error(records, oracle) < 3
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_boxes_and_masks_are_carried_in_the_upright_picture(turns, swerving):
+    oracle = Oracle(swerving, masks=True, turns=turns)
+    records = follow(write_video("a.mp4", swerving.frames, rate=RATE, rotation=90 * turns), oracle)
+    assert len(oracle.seen) <= 7
+    assert worst_error(records, oracle) < 3
+    assert min(iou(r.objects[0].mask, oracle.objects(r.frame)[0].mask) for r in records) > 0.85
+
+
+def test_frames_that_are_left_out_still_give_their_motion(swerving):
+    oracle = Oracle(swerving)
+    records = follow(write_video("a.mp4", swerving.frames, rate=RATE), oracle, every=3)
+    assert [r.frame for r in records] == list(range(0, 41, 3))
+    assert len(oracle.seen) <= 7
+    assert worst_error(records, oracle) < 3
+
+
+def test_an_object_comes_in_and_goes_out_when_it_does():
+    stage = Stage(line((-60, 60), (335, 60), 80))
+    oracle = Oracle(stage, masks=True)
+    records = follow(write_video("a.mp4", stage.frames, rate=RATE), oracle)
+    assert [len(r.objects) for r in records] == [len(oracle.objects(n)) for n in range(80)]
+    fits = [iou(r.objects[0].mask, oracle.objects(r.frame)[0].mask) for r in records if r.objects]
+    assert np.mean(fits) > 0.9
+    assert len(oracle.seen) < 30
+
+
+@pytest.mark.parametrize(("max_gap", "runs"), [(1, [0, 20, 40]), (0.75, [0, 15, 30, 45]), (60, [0])])
+def test_a_still_noisy_scene_runs_once_in_each_gap(max_gap, runs):
+    stage, random = Stage([(40, 40)] * 50), np.random.default_rng(0)
+    frames = [
+        (each + random.normal(0, 3, (*SIZE[::-1], 1))).clip(0, 255).astype("u1") for each in stage.frames
+    ]
+    oracle = Oracle(stage)
+    records = follow(write_video("a.mp4", frames, rate=RATE), oracle, max_gap=max_gap)
+    assert sorted(oracle.seen) == runs
+    assert worst_error(records, oracle) == 0
+
+
+def test_an_object_that_appears_for_a_moment_is_seen_for_just_that_moment():
+    stage = Stage([(200, 40)] * 20, [None] * 7 + [(40, 90)] * 4 + [None] * 9)
+    records = follow(write_video("a.mp4", stage.frames, rate=RATE), Oracle(stage), max_gap=60)
+    assert [r.frame for r in records if len(r.objects) == 2] == [7, 8, 9, 10]
+
+
+def test_a_drift_too_slow_for_vectors_forces_a_run():
+    stage = Stage([None] * 100)
+    start, end = stage.frames[0].astype(float), np.array(photo("coffee", SIZE))
+    frames = [(start + (end - start) * n / 400).astype("u1") for n in range(100)]
+    oracle = Oracle(stage)
+    follow(write_video("a.mp4", frames, rate=RATE), oracle, max_gap=60)
+    assert 2 <= len(oracle.seen) <= 8
+
+
+@pytest.mark.parametrize("options", [{}, {"x264-params": "scenecut=0"}])
+def test_nothing_is_carried_or_tracked_across_a_cut(options):
+    stage = Stage(line((40, 40), (80, 40), 20))
+    frames = stage.frames[:9] + [255 - frame for frame in stage.frames[9:]]
+    records = follow(write_video("a.mp4", frames, rate=RATE, options=options), Oracle(stage), track=True)
+    assert not records[8].carried
+    assert not records[9].carried
+    assert [r.objects[0].track_id for r in records] == [1] * 9 + [2] * 11
+
+
+def test_a_live_stream_is_answered_before_it_ends_and_as_its_file_is():
+    stage = Stage([(40, 60)] * 30 + line((40, 60), (140, 60), 30))
+    options = {"tune": "zerolatency"}
+    path = write_video("a.ts", stage.frames, rate=RATE, options=options)
+    os.mkfifo("live")
+    answered = threading.Event()
+
+    def send():
+        with open("live", "wb") as pipe:
+            pipe.write(path.read_bytes())
+            pipe.flush()
+            answered.wait(20)
+
+    sender = threading.Thread(target=send)
+    sender.start()
+    for _, results in jobs(["live"], Oracle(stage), track=True, workers=4):
+        live = [result.record for result in islice(results, 35)]
+        assert sender.is_alive()
+        answered.set()
+        live += [result.record for result in results]
+    from_file = follow(path, Oracle(stage), track=True, workers=1)
+    assert [(r.carried, r.objects) for r in live] == [(r.carried, r.objects) for r in from_file]
+
+
+def test_held_frames_are_bounded(swerving, monkeypatch):
+    monkeypatch.setattr(skipping, "_MOST_HELD_PIXELS", 4 * SIZE[0] * SIZE[1])
+    oracle = Oracle(swerving)
+    follow(write_video("a.mp4", swerving.frames, rate=RATE), oracle)
+    assert max(after - before for before, after in pairwise(sorted(oracle.seen))) == 4
+
+
+def test_images_and_bad_inputs_among_videos(swerving):
+    whole = write_video("a.mkv", swerving.frames, rate=RATE, options={"bf": "0"}).read_bytes()
+    Path("cut.mkv").write_bytes(whole[: len(whole) * 4 // 5])
+    Path("empty.mp4").touch()
+    pictures = [Image.fromarray(frame) for frame in swerving.frames[:3]]
+    pictures[0].save("a.png")
+    pictures[0].save("a.gif", save_all=True, append_images=pictures[1:])
+    cut, empty, image, animation = (
+        [result.record for result in results]
+        for _, results in jobs(["cut.mkv", "empty.mp4", "a.png", "a.gif"], Oracle(swerving), track=True)
+    )
+    assert len(cut) > 10
+    assert [r.frame for r in cut[:-1]] == list(range(len(cut) - 1))
+    assert "cut short" in cut[-1].error
+    assert [r.error for r in empty] == ["the file is empty"]
+    assert [(r.carried, r.objects[0].track_id) for r in image] == [(False, None)]
+    assert [(r.carried, r.objects[0].track_id) for r in animation] == [(False, 1)] * 3
+
+
+def test_segments_are_reused_only_while_nothing_moves():
+    class Segmenter:
+        def predict(self, record, frame):
+            record.segments = []
+
+    stage = Stage([(40, 60)] * 10 + line((44, 60), (80, 60), 10))
+    records = follow(write_video("a.mp4", stage.frames, rate=RATE), Segmenter())
+    assert [r.frame for r in records if r.carried] == list(range(1, 10))
