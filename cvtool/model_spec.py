@@ -38,12 +38,13 @@ class ModelSpec(Struct, kw_only=True):
         "colorrl",
         "videomae",
         "dinov2",
+        "transformers",
     ]
     """The first is a published classifier with its own head."""
     options: dict[str, Any] = {}
     """The architecture's own sizes."""
     encoder: str
-    """A timm architecture, built with `encoder_options`."""
+    """A timm architecture, built with `encoder_options`; or transformers' name for the type of model."""
     encoder_options: dict[str, Any] = {}
     classes: dict[int, str]
     stuff: list[int] = []
@@ -78,6 +79,8 @@ class ModelSpec(Struct, kw_only=True):
             return (
                 f"{self.encoder} on {self.options['frames']}×{self.size}² clips at stride {self.clips.stride}"
             )
+        if self.architecture == "transformers":
+            return f"transformers' {self.encoder} at size {self.size}"
         return f"{self.architecture} on {self.encoder}"
 
     @property

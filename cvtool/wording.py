@@ -3,6 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable
 
+_COCO_SPELLINGS = {
+    "aeroplane": "airplane",
+    "diningtable": "dining table",
+    "motorbike": "motorcycle",
+    "pottedplant": "potted plant",
+    "sofa": "couch",
+    "tvmonitor": "tv",
+}
+
 
 def listed(counts: Counter[str]) -> str:
     """Such as "crowd regions (3), masks (20)"."""
@@ -20,5 +29,7 @@ def shown(value: object) -> str:
 
 
 def plain_name(name: str) -> str:
-    """The same for spellings of a class that differ in case, or by an underscore for a space."""
-    return name.casefold().replace("_", " ")
+    """The same for spellings of a class that differ in case, by an underscore for a space, or as
+    Darknet's and VOC's do from COCO's."""
+    plain = name.casefold().replace("_", " ")
+    return _COCO_SPELLINGS.get(plain, plain)

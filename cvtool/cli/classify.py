@@ -35,9 +35,9 @@ _FORMATS = {name: FORMATS[name] for name in ("jsonl", "csv", "table", "paths", "
 def classify(options: Options, top: int | None) -> int:
     """Say what each picture or clip shows.
 
-    The default model knows ImageNet's 1,000 classes. -m takes any timm model, or a run of
-    `cvtool finetune classify`. A run of `cvtool finetune action`, or a VideoMAE classifier, labels each
-    video as a whole.
+    The default model knows ImageNet's 1,000 classes. -m takes any timm model, a transformers classifier
+    such as google/vit-base-patch16-224, or a run of `cvtool finetune classify`. A run of
+    `cvtool finetune action`, or a VideoMAE classifier, labels each video as a whole.
 
     \b
     Examples:

@@ -61,7 +61,7 @@ def finetune(options: Options, data: str, **chosen: Any) -> None:
     \b
     TASK       DATA                      -m (the first is the default), or an earlier RUN
     classify   a folder per class        efficientnet_b0, or any timm model
-    detect     boxes or outlines         detr, yolov3, a DETR checkpoint, a Darknet .weights file
+    detect     boxes or outlines         detr, yolov3, dfine-small, a Hub id, a Darknet .weights file
     segment    class masks or outlines   unet, deeplabv3plus
     instances  id masks or outlines      boundary, colorrl, detr-resnet-50
     panoptic   COCO panoptic labels      detr-resnet-50, detr-resnet-50-panoptic

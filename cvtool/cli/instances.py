@@ -61,7 +61,7 @@ def instances(
     """Give each object its own mask.
 
     A detector finds the objects, and each of its boxes prompts SAM 2.1. So any detector gets masks.
-    A model with masks of its own, such as a `finetune instances` run, needs no SAM.
+    A model with masks of its own, such as rf-detr-seg-small or a `finetune instances` run, needs no SAM.
 
     \b
     Examples:

@@ -14,7 +14,7 @@ from cvtool.formats.datasets.dataset import Dataset
 from cvtool.formats.datasets.reading import read_dataset
 from cvtool.formats.registry import FORMATS, Layout
 from cvtool.media.source import STANDARD_STREAM
-from cvtool.predict.checkpoint import LocalCheckpoint, find_checkpoint
+from cvtool.predict.checkpoint import find_checkpoint
 from cvtool.predict.classes import choose_labels
 from cvtool.predict.specs import spec_of
 from cvtool.records import ClassTable, Finding, Record
@@ -99,6 +99,8 @@ def _class_table(model: str, names: str | None) -> ClassTable:
     """Empty if the model is gone, or if finding out could mean a download."""
     with suppress(CvtoolError):
         checkpoint = find_checkpoint(model, ask_timm=False)
-        if isinstance(checkpoint, LocalCheckpoint) or (checkpoint.card and checkpoint.card.classes):
+        if checkpoint.is_here:
             return spec_of(checkpoint, names).classes
+        if checkpoint.card:
+            return checkpoint.card.classes
     return {}

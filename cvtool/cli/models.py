@@ -53,7 +53,8 @@ def list_models(to: str | None) -> None:
     table = Table("model", "task", "classes", "licence", "state", "on disk", box=None, pad_edge=False)
     for model in descriptions:
         size = decimal(model.cache_bytes) if model.cache_bytes else ""
-        table.add_row(model.name, model.task, str(len(model.classes) or ""), model.licence, model.state, size)
+        licence = model.licence + " (non-commercial)" * model.non_commercial
+        table.add_row(model.name, model.task, str(len(model.classes) or ""), licence, model.state, size)
     Console(markup=False).print(table)
 
 
@@ -61,7 +62,7 @@ def list_models(to: str | None) -> None:
 @click.argument("name", metavar="MODEL", shell_complete=shared.model_names)
 @_to
 def show(name: str, to: str | None) -> None:
-    """Show a model's licence, classes and place in the cache."""
+    """Show a model's licence, published accuracy, classes and place in the cache."""
     import msgspec
     from rich.console import Console
     from rich.filesize import decimal
@@ -76,7 +77,9 @@ def show(name: str, to: str | None) -> None:
     if not _wants_table(to):
         sys.stdout.buffer.write(msgspec.json.encode(model) + b"\n")
         return
-    facts = msgspec.to_builtins(model) | {"classes": ", ".join(model.classes.values()) or "none"}
+    facts = msgspec.to_builtins(model) | {"classes": ", ".join(model.classes.values()) or "none listed"}
+    if facts.pop("non_commercial", False):
+        facts["licence"] += ": NON-COMMERCIAL use only"
     facts["cache"] += f" ({decimal(facts.pop('cache_bytes'))})"
     table = Table(Column(style="bold"), Column(overflow="fold"), box=None, show_header=False, pad_edge=False)
     for fact, value in facts.items():

@@ -28,11 +28,18 @@ def segment(options: Options, panoptic: bool) -> int:
     """Give each class one mask. Masks never overlap.
 
     The default model knows objects: people, cars, dogs and the rest of COCO's 80 classes. It does not
-    know sky, road, grass or walls, and leaves such pixels unlabelled; -m detr-resnet-50-panoptic does.
+    know sky, road, grass or walls, and leaves such pixels unlabelled.
+
+    \b
+    These label whole scenes:
+      -m eomt-small, eomt-base, eomt-large      COCO's 133 classes; also with --panoptic
+      -m upernet-convnext-tiny, -small, -base   ADE20K's 150 classes
+      -m detr-resnet-50-panoptic                as EoMT, but older and less accurate
 
     \b
     Examples:
       cvtool segment street.jpg -o classes.jpg
+      cvtool segment -m eomt-small street.jpg --classes road,sky-other-merged
       cvtool segment photos/ --to masks -o masks/
       cvtool segment crowd.jpg --panoptic | jq '.segments[] | {label, area}'
     """

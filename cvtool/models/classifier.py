@@ -8,16 +8,19 @@ from cvtool.models.layers import Normalize
 from cvtool.models.stages import Stage, Trainable
 
 
+def has_depthwise_layers(network: nn.Module) -> bool:
+    """In a classifier with these, bf16 saves a quarter of the time and moves scores by up to 0.04."""
+    return any(
+        isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels > 3 for layer in network.modules()
+    )
+
+
 class Embedding(Stage):
     def __init__(self, normalize: Normalize, network: nn.Module) -> None:
         super().__init__()
         self.normalize = normalize
         self.network = network
-        # With depthwise convolutions, bf16 saves a quarter of the time and moves scores by up to 0.04.
-        self.prefers_fp32 = any(
-            isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels > 3
-            for layer in network.modules()
-        )
+        self.prefers_fp32 = has_depthwise_layers(network)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor]:
         """(B, S, S, 3) uint8 RGB to (B, width)."""

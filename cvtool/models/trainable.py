@@ -45,6 +45,10 @@ class Blueprint:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def build(self, pretrained_encoder: Path | None = None) -> Trainable:
+        if self.architecture == "transformers":
+            from cvtool.models.adapter.detector import AdaptedDetector  # a slow import
+
+            return AdaptedDetector(self.options["preparation"], **self.options["run"])
         if self.architecture in _VIDEO:
             return video_network(VideoConfig(**self.options), self.mean, self.std, self.outputs)
         normalize = Normalize(self.mean, self.std)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from cvtool.predict.coco import COCO_CLASSES, COCO_STUFF
+from cvtool.predict.coco import COCO_CLASSES, COCO_STUFF, DENSE_COCO_CLASSES
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,8 @@ class ModelCard:
     description: str
     published_accuracy: str | None = None
     classes: Mapping[int, str] = field(default_factory=dict)
+    is_adapted: bool = False
+    """Whether transformers defines its network. Then its own files have the last word on the classes."""
 
 
 DEFAULT_DETECTOR = "detr-resnet-50"
@@ -49,6 +51,81 @@ BUILT_IN = {
         "43.4 PQ on COCO val2017",
         COCO_CLASSES | COCO_STUFF,
     ),
+    **{
+        f"dfine-{size}": ModelCard(
+            "detect",
+            f"ustc-community/dfine-{size}-coco",
+            "Apache-2.0",
+            f"D-FINE {size}, trained on COCO",
+            f"{score} box AP on COCO val2017",
+            DENSE_COCO_CLASSES,
+            is_adapted=True,
+        )
+        for size, score in {
+            "nano": 42.8,
+            "small": 48.5,
+            "medium": 52.3,
+            "large": 54.0,
+            "xlarge": 55.8,
+        }.items()
+    },
+    **{
+        f"rf-detr-{size}": ModelCard(
+            "detect",
+            f"Roboflow/rf-detr-{size}",
+            "Apache-2.0",
+            f"RF-DETR {size}, trained on COCO",
+            f"{score} box AP on COCO val2017",
+            COCO_CLASSES,
+            is_adapted=True,
+        )
+        for size, score in {"nano": 48.4, "small": 53.0, "medium": 54.7, "large": 56.5}.items()
+    },
+    **{
+        f"rf-detr-seg-{size}": ModelCard(
+            "instances",
+            f"Roboflow/rf-detr-seg-{size}",
+            "Apache-2.0",
+            f"RF-DETR {size} with masks, trained on COCO",
+            f"{score} mask AP on COCO val2017",
+            COCO_CLASSES,
+            is_adapted=True,
+        )
+        for size, score in {
+            "nano": 40.3,
+            "small": 43.1,
+            "medium": 45.3,
+            "large": 47.1,
+            "xlarge": 48.8,
+        }.items()
+    },
+    **{
+        f"eomt-{size}": ModelCard(
+            "panoptic",
+            f"tue-mps/coco_panoptic_eomt_{size}_{variant}",
+            "MIT",
+            f"EoMT {size}, trained on COCO's things and stuff",
+            f"{score} PQ on COCO val2017",
+            dict(enumerate((COCO_CLASSES | COCO_STUFF).values())),
+            is_adapted=True,
+        )
+        for size, variant, score in [
+            ("small", "640_2x", 46.7),
+            ("base", "640_2x", 51.6),
+            ("large", "640", 56.0),
+        ]
+    },
+    **{
+        f"upernet-convnext-{size}": ModelCard(
+            "segment",
+            f"openmmlab/upernet-convnext-{size}",
+            "MIT",
+            f"UperNet on ConvNeXt {size}, trained on ADE20K's 150 classes: sky, road, wall, person and more",
+            f"{score} mIoU on ADE20K val, with its authors' own preprocessing",
+            is_adapted=True,
+        )
+        for size, score in {"tiny": 46.1, "small": 48.6, "base": 48.7}.items()
+    },
     **{
         f"sam2.1-hiera-{size}": ModelCard(
             "masks", f"facebook/sam2.1-hiera-{size}", "Apache-2.0", f"SAM 2.1 {size}: a mask for any box"

@@ -12,6 +12,7 @@ from typing import Any
 from cvtool.errors import CvtoolError, UsageError, reason, suggestion
 from cvtool.model_spec import SPEC_FILE, ModelSpec
 from cvtool.predict import hub
+from cvtool.predict.adapter.spec import adapted_spec, head_of
 from cvtool.predict.catalogue import BUILT_IN, ModelCard
 from cvtool.predict.darknet import darknet_spec
 from cvtool.predict.timm_models import timm_hub_id, timm_spec
@@ -50,6 +51,15 @@ class Checkpoint(ABC):
     def _settings_folder(self) -> Path:
         """With at least its JSON files known to be whole."""
 
+    @property
+    def is_here(self) -> bool:
+        """Whether it can be read without a download."""
+        return True
+
+    @property
+    def model_card(self) -> Path:
+        return self._settings_folder() / hub.MODEL_CARD
+
     def settings(self, name: str) -> dict[str, Any]:
         """One of its JSON files; empty if there is none of that name."""
         path = self._settings_folder() / name
@@ -66,14 +76,20 @@ class Checkpoint(ABC):
         """None for a DETR or SAM in transformers' layout."""
         if self.name in SIZES:
             return built_in_spec(self.name)
-        if self.card and self.card.task not in ("classify", "embed"):
+        if self.card and not self.card.is_adapted and self.card.task not in ("classify", "embed"):
             return None
         if (self._settings_folder() / SPEC_FILE).exists():
             return ModelSpec.read(self._settings_folder())
         config = self.settings("config.json")
+        if head_of(config):
+            return adapted_spec(self)
         if config.get("model_type") in TRANSFORMERS_TYPES:
-            return transformers_spec(config, self.settings("preprocessor_config.json"), self.name)
+            return self.encoder_spec()
         return timm_spec(config, self.name) if "pretrained_cfg" in config else None
+
+    def encoder_spec(self) -> ModelSpec:
+        """Of a DINOv2 or a VideoMAE."""
+        return transformers_spec(self.settings("config.json"), self.settings(hub.PROCESSOR_FILE), self.name)
 
     def require_task(self, *tasks: str) -> None:
         if self.task not in tasks:
@@ -83,10 +99,14 @@ class Checkpoint(ABC):
 
     def _task_in(self, config: Path) -> str:
         settings = _read_settings(config)
+        if head := head_of(settings):
+            return head[0]
         model_type = "timm" if "pretrained_cfg" in settings else str(settings.get("model_type"))
         if model_type not in TASK_OF_MODEL_TYPE:
-            known = ", ".join(TASK_OF_MODEL_TYPE)
-            raise CvtoolError(f"{self.name} is a model of type {model_type}; cvtool runs {known}")
+            raise CvtoolError(
+                f"{self.name} is a model of type {model_type} that does not detect, segment or classify "
+                "pictures by itself; see `cvtool models list`"
+            )
         is_panoptic = "DetrForSegmentation" in settings.get("architectures", ())
         return "panoptic" if is_panoptic else TASK_OF_MODEL_TYPE[model_type]
 
@@ -106,6 +126,10 @@ class HubCheckpoint(Checkpoint):
     @property
     def identity(self) -> str:
         return (self._settings_folder() / hub.MANIFEST).read_text()
+
+    @property
+    def is_here(self) -> bool:
+        return hub.is_intact(self.cache / "weights", ".json")
 
     def folder(self) -> Path:
         return self._downloaded("")
@@ -142,7 +166,10 @@ class LocalCheckpoint(Checkpoint):
         return self._folder
 
     def _files(self) -> list[Path]:
-        return [self.folder() / name for name in ("config.json", SPEC_FILE, *hub.WEIGHTS_FILES)]
+        return [
+            self.folder() / name
+            for name in ("config.json", hub.PROCESSOR_FILE, SPEC_FILE, *hub.WEIGHTS_FILES)
+        ]
 
 
 class DarknetCheckpoint(LocalCheckpoint):

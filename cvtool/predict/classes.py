@@ -13,7 +13,7 @@ from cvtool.wording import plain_name
 def classes_of(checkpoint: Checkpoint) -> ClassTable:
     if checkpoint.card and checkpoint.task == "classify":
         return imagenet_classes(1000)
-    if checkpoint.card:
+    if checkpoint.card and not (checkpoint.card.is_adapted and checkpoint.is_here):
         return checkpoint.card.classes
     if checkpoint.spec:
         return checkpoint.spec.classes
@@ -33,7 +33,7 @@ def classes_of(checkpoint: Checkpoint) -> ClassTable:
 
 
 def choose_labels(wanted: Iterable[str], known: Collection[str]) -> frozenset[str]:
-    """The labels that `wanted` names. Case, and an underscore for a space, are forgiven."""
+    """The labels that `wanted` names. Other spellings are forgiven; see `plain_name`."""
     chosen: set[str] = set()
     for name in wanted:
         matches = (

@@ -11,6 +11,8 @@ _SLOTS = (
 )
 
 COCO_CLASSES = {class_id: name for class_id, name in enumerate(_SLOTS.split(",")) if name}
+DENSE_COCO_CLASSES = dict(enumerate(COCO_CLASSES.values()))
+"""Numbered from 0 without gaps, as most newer models have them."""
 
 _STUFF = (
     "92:banner 93:blanket 95:bridge 100:cardboard 107:counter 109:curtain 112:door-stuff 118:floor-wood "

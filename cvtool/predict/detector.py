@@ -5,6 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from cvtool.backends.network import Array
+from cvtool.errors import UsageError
 from cvtool.media.frame import Frame, Size
 from cvtool.model_spec import ModelSpec
 from cvtool.predict.request import Request
@@ -18,12 +19,16 @@ SHORT_SIDE, LONG_SIDE = 800, 1333
 
 
 class Detector(TrainedPredictor):
+    _reports_stuff = False
+
     def __init__(self, spec: ModelSpec, request: Request) -> None:
         super().__init__(spec, request)
         self.threshold = spec.default_threshold if request.threshold is None else request.threshold
         self._table = list(spec.classes.items())
         self.is_wanted = np.array([label in self._labels for label in spec.classes.values()])
         self.is_thing = np.array([class_id not in spec.stuff for class_id in spec.classes])
+        if request.labels and not self._reports_stuff and (stuff := self._labels & spec.stuff_names):
+            raise UsageError(f"{min(stuff)} is stuff, which has no objects; `cvtool segment` labels it")
 
     @abstractmethod
     def find(self, frame: Frame, shrink: int = 1) -> list[Object]:

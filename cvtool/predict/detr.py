@@ -19,14 +19,11 @@ class DetrDetector(Detector):
     """What else the network is to give; see `Detr.stages`."""
     _held_from: int | None = None
     """The first of its outputs that only another network reads."""
-    _reports_stuff = False
 
     def __init__(self, spec: ModelSpec, request: Request) -> None:
         super().__init__(spec, request)
         self.is_run = bool(spec.options)
         """Otherwise it is in transformers' layout."""
-        if request.labels and not self._reports_stuff and (stuff := self._labels & spec.stuff_names):
-            raise UsageError(f"{min(stuff)} is stuff, which has no objects; `cvtool segment` labels it")
 
     def load(self, hardware: Hardware) -> None:
         slots = range(len(self.classes)) if self.is_run else self.classes

@@ -13,6 +13,7 @@ from cvtool.errors import CvtoolError, reason
 from cvtool.status import slow_step
 
 WEIGHTS_FILES = ("model.safetensors", "pytorch_model.bin")
+PROCESSOR_FILE, MODEL_CARD = "preprocessor_config.json", "README.md"
 MANIFEST = "checksums.json"
 """The SHA-256 of each downloaded file. The folder appears together with it, or not at all."""
 
@@ -29,7 +30,9 @@ def download(hub_id: str, folder: Path, check_config: Callable[[Path], object]) 
         if not _fetch(hub_id, "config.json", staging):
             raise CvtoolError(f"the Hub has no model {hub_id} with a config.json")
         check_config(staging / "config.json")
-        _fetch(hub_id, "preprocessor_config.json", staging)
+        _fetch(hub_id, PROCESSOR_FILE, staging)
+        with suppress(CvtoolError):  # only its licence is read, and mirrors may withhold it
+            _fetch(hub_id, MODEL_CARD, staging)
         if not any(_fetch(hub_id, name, staging) for name in WEIGHTS_FILES):
             raise CvtoolError(f"{hub_id} has no model.safetensors or pytorch_model.bin")
         shutil.rmtree(staging / ".cache", ignore_errors=True)

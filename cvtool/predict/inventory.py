@@ -9,6 +9,7 @@ from cvtool.backends.hardware import Hardware
 from cvtool.predict.catalogue import BUILT_IN
 from cvtool.predict.checkpoint import Checkpoint, HubCheckpoint, cache_root, find_checkpoint
 from cvtool.predict.classes import classes_of
+from cvtool.predict.licences import is_non_commercial, licence_of
 from cvtool.predict.request import Request
 from cvtool.predict.specs import published_detr_spec
 
@@ -19,6 +20,7 @@ class Description(Struct, kw_only=True, omit_defaults=True):
     description: str | None = None
     source: str
     licence: str
+    non_commercial: bool = False
     published_accuracy: str | None = None
     threshold: float | None = None
     state: str
@@ -50,7 +52,8 @@ def describe(checkpoint: Checkpoint) -> Description:
         task=checkpoint.task,
         description=card.description if card else None,
         source=checkpoint.source,
-        licence=card.licence if card else "see its source",
+        licence=licence_of(checkpoint),
+        non_commercial=is_non_commercial(checkpoint),
         published_accuracy=card.published_accuracy if card else None,
         threshold=_threshold_of(checkpoint),
         state=state,
@@ -82,9 +85,11 @@ def remove(checkpoint: Checkpoint) -> int:
 
 
 def _threshold_of(checkpoint: Checkpoint) -> float | None:
+    if checkpoint.card and checkpoint.card.is_adapted and not checkpoint.is_here:
+        return None
     if checkpoint.task in ("detect", "panoptic"):
         return (checkpoint.spec or published_detr_spec(checkpoint)).default_threshold
-    return None if checkpoint.card or not checkpoint.spec else checkpoint.spec.threshold
+    return checkpoint.spec.threshold if checkpoint.is_here and checkpoint.spec else None
 
 
 def _size_of(folder: Path) -> int:

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from cvtool.errors import UsageError
 from cvtool.model_spec import ModelSpec
+from cvtool.predict.adapter.predictors import BoxFinder
+from cvtool.predict.adapter.queries import SceneParser
 from cvtool.predict.box_masks import BoxMasks
 from cvtool.predict.catalogue import REDACTION_THRESHOLD
 from cvtool.predict.checkpoint import find_checkpoint
@@ -32,6 +34,13 @@ _TRAINED = {
     "colorrl": "cvtool.predict.colorrl:ColouredInstances",
     "videomae": "cvtool.predict.classifier:ImageClassifier",
 }
+# For transformers' models, by what their network gives.
+_ADAPTED = {
+    "boxes": "cvtool.predict.adapter.predictors:BoxFinder",
+    "labels": "cvtool.predict.adapter.predictors:AdaptedClassifier",
+    "pixels": "cvtool.predict.adapter.predictors:PixelLabeller",
+    "queries": "cvtool.predict.adapter.queries:MaskFinder",
+}
 _FINDS_OBJECTS = ("detect", "instances", "panoptic")
 
 
@@ -52,10 +61,13 @@ def embedder(request: Request) -> Predictor:
     from cvtool.predict.embedding import Embedder
 
     checkpoint = find_checkpoint(request.model)
-    if checkpoint.spec is None or checkpoint.spec.architecture in ("detr", "yolov3"):
+    spec = checkpoint.spec
+    if spec and (spec.architecture, spec.encoder) == ("transformers", "dinov2"):  # a classifier's encoder
+        spec = checkpoint.encoder_spec()
+    if spec is None or spec.architecture in ("detr", "yolov3", "transformers"):
         checkpoint.require_task("embed")
-    assert checkpoint.spec
-    return Embedder(checkpoint.spec, request)
+    assert spec
+    return Embedder(spec, request)
 
 
 def instance_predictor(request: Request) -> Predictor:
@@ -66,6 +78,9 @@ def instance_predictor(request: Request) -> Predictor:
         return found
     if found.spec.task == "detect":
         return PromptedInstances(found, request.mask_model)
+    if isinstance(found, BoxFinder):
+        found.gives_masks = True
+        return found
     return DetrInstances(found.spec, request)
 
 
@@ -78,7 +93,10 @@ def _tiled_instances(plain: Predictor, side: int) -> Predictor:
 def segmenter(request: Request, panoptic: bool = False) -> Predictor:
     task = find_checkpoint(request.model).task
     if task == "panoptic":
-        scenes = DetrScenes(_spec(request, task), request)
+        spec = _spec(request, task)
+        scenes = (
+            SceneParser(spec, request) if spec.architecture == "transformers" else DetrScenes(spec, request)
+        )
         scenes.panoptic = panoptic
         return scenes
     if task == "segment" and not panoptic:
@@ -117,7 +135,8 @@ def predictor_for(request: Request, masks: bool = False, scenes: bool = True) ->
 def _native(request: Request, *tasks: str) -> Predictor:
     """The model's own predictor, if it was made for one of `tasks`."""
     spec = _spec(request, *tasks)
-    trained: Predictor = pkgutil.resolve_name(_TRAINED[spec.architecture])(spec, request)
+    name = _TRAINED.get(spec.architecture) or _ADAPTED[spec.options["gives"]]
+    trained: Predictor = pkgutil.resolve_name(name)(spec, request)
     return trained
 
 

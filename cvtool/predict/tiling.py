@@ -49,8 +49,8 @@ class Band:
             decided = self.network.upsample_and_decide(coarse, self.region, self.size, None)
             return decided.astype(np.min_scalar_type(outputs), copy=False)
         left, top, right, bottom = self.region
-        above, below, down = _between(top, bottom, self.size[1], coarse.shape[1])
-        before, after, across = _between(left, right, self.size[0], coarse.shape[2])
+        above, below, down = between(top, bottom, self.size[1], coarse.shape[1])
+        before, after, across = between(left, right, self.size[0], coarse.shape[2])
         best = _highest(coarse)
         framed = np.pad(best, (0, 1), "edge")
         is_edge = (best != framed[1:, :-1]) | (best != framed[:-1, 1:]) | (best != framed[1:, 1:])
@@ -65,7 +65,7 @@ class Band:
         return winners
 
 
-def _between(start: float, end: float, pixels: int, cells: int) -> tuple[Indices, Indices, Floats]:
+def between(start: float, end: float, pixels: int, cells: int) -> tuple[Indices, Indices, Floats]:
     """For pixels from `start` to `end`: the cell before each, the one after, and the latter's share."""
     places = (start + (np.arange(pixels) + 0.5) * (end - start) / pixels - 0.5).clip(0, cells - 1)
     before = places.astype(np.intp)

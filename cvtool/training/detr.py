@@ -22,13 +22,12 @@ from cvtool.training.detector_starts import refitted_detr
 from cvtool.training.detr_pass import DetrBatch, Pass
 from cvtool.training.detr_views import Views, objects_of
 from cvtool.training.freezing import MUCH_DATA, Freezing, stages_to_freeze, told
-from cvtool.training.objects import ObjectTask, targets_of, with_classes_of, working_side
+from cvtool.training.objects import SPARE_QUERIES, ObjectTask, targets_of, with_classes_of, working_side
 from cvtool.training.scenes import Scene
 from cvtool.training.task import Probe
 from cvtool.wording import plain_name
 
 _PREDICTORS = {"detect": DetrDetector, "instances": DetrInstances, "panoptic": DetrScenes}
-_SPARE_QUERIES = 1.25
 _PROBED_IMAGES = 12
 # Shares of the objects that the start finds.
 _FAMILIAR, _MASTERED = 0.5, 0.7
@@ -69,7 +68,7 @@ class DetrTask(ObjectTask):
     @staticmethod
     def design(start: ModelSpec, data: Data, size: int | None) -> ModelSpec:
         most = max(len(targets_of(record, start.task)) for record in (*data.train, *data.val))
-        queries = max(start.options["queries"], math.ceil(most * _SPARE_QUERIES))
+        queries = max(start.options["queries"], math.ceil(most * SPARE_QUERIES))
         masks = start.task != "detect"
         # A head that has learnt without seeing boxes stays as it is.
         guided = masks and (start.options["guided"] or not start.options["masks"])

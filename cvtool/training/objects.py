@@ -26,6 +26,8 @@ from cvtool.training.settings import Settings
 from cvtool.training.task import Task
 from cvtool.wording import plain_name
 
+SPARE_QUERIES = 1.25
+"""A detector gets this many queries for each object of the fullest image."""
 _ZOOM = 1.3
 _COMMON = 5
 # A mirror turns these into something else: "left hand", "turn_right", "b", "7".

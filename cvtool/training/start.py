@@ -15,7 +15,7 @@ from cvtool.records import ClassTable
 from cvtool.training.detector_starts import sized_detr_spec
 from cvtool.training.known_rows import keep_known_rows
 from cvtool.training.settings import Settings
-from cvtool.training.tasks import ARCHITECTURES, trainer_of
+from cvtool.training.tasks import ARCHITECTURES, named_architectures, trainer_of
 
 _DEFAULT_ENCODER = "resnet18.a1_in1k"
 
@@ -28,7 +28,7 @@ class Start:
 
     @classmethod
     def of(cls, settings: Settings, classes: ClassTable) -> "Start":
-        task, model, architectures = settings.task, settings.model, list(ARCHITECTURES[settings.task])
+        task, model, architectures = settings.task, settings.model, named_architectures(settings.task)
         architecture = model if model in architectures else architectures[0]
         if model is not None and model not in architectures:
             checkpoint, old = _trained_model(settings, model)
@@ -78,8 +78,9 @@ def _encoder(settings: Settings) -> tuple[Checkpoint, ModelSpec]:
 
 
 def _trained_model(settings: Settings, model: str) -> tuple[Checkpoint, ModelSpec]:
-    task, architectures = settings.task, ARCHITECTURES[settings.task]
+    task, architectures = settings.task, named_architectures(settings.task)
     choices = "a timm model" if task == "classify" else ", ".join(architectures)
+    choices += ", a detector of transformers" * (task == "detect")
     wrong = UsageError(f"-m for {task} takes {choices} or an earlier {task} run, not {model}")
     if settings.encoder:
         hint = "; --encoder goes with -m yolov3" if task == "detect" else ""
@@ -92,5 +93,7 @@ def _trained_model(settings: Settings, model: str) -> tuple[Checkpoint, ModelSpe
         spec = sized_detr_spec(checkpoint)
     # A DETR of any task starts any other.
     if spec is None or not (spec.task == task or (spec.architecture == "detr" and "detr" in architectures)):
+        raise wrong
+    if spec.architecture == "transformers" and task != "detect":
         raise wrong
     return checkpoint, spec

@@ -1,0 +1,1 @@
+"""Networks that transformers defines, in the form of ours."""

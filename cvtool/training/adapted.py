@@ -1,0 +1,68 @@
+"""Training a detector of transformers, such as D-FINE or RF-DETR, with its own loss."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import torch
+from msgspec import structs
+from torch import Tensor
+
+from cvtool.media.frame import Size
+from cvtool.model_spec import ModelSpec
+from cvtool.models.stages import Trainable
+from cvtool.predict.adapter.predictors import BoxFinder, preparation_of
+from cvtool.records import Record
+from cvtool.training.adapted_start import refitted_adapted
+from cvtool.training.data import Data, Tensors
+from cvtool.training.freezing import Freezing, stages_to_freeze, told
+from cvtool.training.objects import SPARE_QUERIES, ObjectTask, size_of, targets_of, with_classes_of
+from cvtool.training.scenes import padded_objects
+from cvtool.training.task import Probe
+
+# Shares of the learning rate.
+_BACKBONE_RATE, _CLASS_RATE = 0.1, 10
+
+
+class AdaptedTask(ObjectTask):
+    predictor = BoxFinder
+    batch_size = 4
+    learning_rate = 2e-4
+    weight_decay = 1e-4
+    largest_gradient = 0.1
+    examples_wanted = 4000
+    closing_seconds = 5
+    refitted = staticmethod(refitted_adapted)
+
+    @staticmethod
+    def design(start: ModelSpec, data: Data, size: int | None) -> ModelSpec:
+        """`refitted` adds the network's own configuration."""
+        most = max(len(targets_of(record, "detect")) for record in (*data.train, *data.val))
+        preparation = preparation_of(start, size).stretched()
+        options = {"preparation": asdict(preparation), "least_queries": math.ceil(most * SPARE_QUERIES)}
+        options = start.options | options | {"most_objects": None}
+        return structs.replace(with_classes_of(start, data), options=options, size=preparation.side)
+
+    def probe(self, model: Trainable) -> Probe:
+        return Probe(0)
+
+    def freezing(self, asked: str, model: Trainable, images: int, probe: Probe) -> Freezing:
+        stages, total = stages_to_freeze(asked, model, 0)
+        plan = "the backbone stays as it is" if stages else "the backbone learns at a tenth of the rate"
+        return Freezing(stages, _BACKBONE_RATE, True, told(asked, images, plan, stages, total))
+
+    def rate_share(self, parameter: str, freezing: Freezing) -> float:
+        if ".backbone." in parameter:
+            return freezing.encoder_rate
+        return _CLASS_RATE if "class" in parameter or "score_head" in parameter else 1
+
+    def batch(self, images: Sequence[int], probe: Probe) -> Tensors:
+        scenes = self.fresh_scenes(images)
+        return torch.stack([scene.pixels.permute(1, 2, 0) for scene in scenes]), *padded_objects(scenes)
+
+    def loss(self, model: Trainable, *batch: Tensor) -> Tensor:
+        loss: Tensor = model(*batch)
+        return loss
+
+    def _seen_size(self, record: Record) -> Size:
+        return preparation_of(self.spec).resized(size_of(record))
