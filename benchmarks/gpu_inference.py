@@ -12,12 +12,13 @@ import numpy as np
 import torch
 import transformers
 from PIL import Image
+from torch.nn import functional
 
 from benchmarks.gpu_timing import DEVICE, TOY, compare
 from benchmarks.harness import CVTOOL, ROOT, at_least, measure, run_parts, scratch
 from cvtool.backends.hardware import available_cores
-from cvtool.models.kernels.resize import Encoding, resize_onto, resize_onto_in_torch
-from cvtool.models.kernels.upsample import upsample_and_decide, upsample_and_decide_in_torch
+from cvtool.models.kernels.resize import Encoding, resize_onto
+from cvtool.models.kernels.upsample import upsample_and_decide
 
 PHOTOS = 3 if TOY else 2000
 USUAL_SIZES = [(640, 480), (640, 427), (480, 640), (427, 640), (500, 375), (640, 360)]
@@ -31,28 +32,41 @@ PEERS = {
 
 
 def kernels() -> None:
+    """Against `interpolate`. The kernels' own torch versions are slower, for they must round alike."""
+
     def scaled(*lengths: int) -> tuple[int, ...]:
         return tuple(length // (32 if TOY else 1) for length in lengths)
 
+    size, canvas = scaled(1066, 800), scaled(1120, 800)
     encoding = Encoding((124, 116, 104), (0.017, 0.018, 0.017), torch.float16)
+    mean, scale = torch.tensor([encoding.mean, encoding.scale], device=DEVICE)[..., None, None]
+
+    def resize(pixels: torch.Tensor) -> torch.Tensor:
+        picture = pixels.permute(2, 0, 1)[None].float()
+        picture = functional.interpolate(picture, size[::-1], mode="bilinear", antialias=True)
+        return functional.pad(((picture - mean) * scale).half(), (0, canvas[0] - size[0]))
+
+    def upsample(planes: torch.Tensor, size: tuple[int, ...], level: float | None) -> torch.Tensor:
+        stretched = functional.interpolate(planes[None], size[::-1], mode="bilinear")[0]
+        return stretched.argmax(0).byte() if level is None else stretched[0] > level
+
     for source in (scaled(640, 480), scaled(2000, 1500)):
         pixels = torch.randint(256, (*source[::-1], 3), dtype=torch.uint8, device=DEVICE)
-        arguments = pixels, scaled(1066, 800), scaled(1120, 800), encoding
-        both = (partial(function, *arguments) for function in (resize_onto, resize_onto_in_torch))
+        both = partial(resize_onto, pixels, size, canvas, encoding), partial(resize, pixels)
         compare(f"resize, normalise and pad from {source[0]}×{source[1]}", *both, 2)
-    for name, count, cells, size, level in (
+    for name, count, cells, full, level in (
         ("argmax of 19 classes", 19, scaled(512, 256), scaled(2048, 1024), None),
         ("threshold", 1, scaled(256, 256), scaled(4000, 3000), 0),
     ):
-        arguments = torch.randn(count, *cells[::-1], device=DEVICE), (0, 0, *cells), size, level
-        both = (
-            partial(function, *arguments) for function in (upsample_and_decide, upsample_and_decide_in_torch)
+        planes = torch.randn(count, *cells[::-1], device=DEVICE)
+        ours = partial(upsample_and_decide, planes, (0, 0, *cells), full, level)
+        compare(
+            f"upsample to {full[0]}×{full[1]} with {name}", ours, partial(upsample, planes, full, level), 2
         )
-        compare(f"upsample to {size[0]}×{size[1]} with {name}", *both, 2)
 
 
 def detect() -> None:
-    """Whole commands, start-up included. The run on one photo comes first, and so warms every cache."""
+    """Whole commands, start-up included. The run on one photo comes first, and warms the file cache."""
     if not find_spec("msgspec"):
         sys.exit("`cvtool detect` needs msgspec: run `make gpu-wheels` where there is a network")
     with scratch() as work:

@@ -52,6 +52,10 @@ class Cuda:
         done.record()
         return copies, done.synchronize
 
+    def empty_cache(self) -> None:
+        """cuBLAS, cuDNN and Triton also ask the driver for memory, and cannot have what torch keeps."""
+        torch.cuda.empty_cache()
+
     def capture(self, work: Callable[[], list[Tensor]]) -> tuple[Callable[[], None], list[Tensor]]:
         """A function that does `work` again, and the tensors that it writes. All graphs share their memory,
         so those last only until any is replayed. Raises RuntimeError if the work cannot be captured."""

@@ -24,8 +24,8 @@ from cvtool.backends.torch_graphs import Graphs
 from cvtool.backends.torch_network import checked_device, chosen_dtype, run_stages
 from cvtool.errors import CvtoolError
 from cvtool.models.folding import fold_batch_norms
-from cvtool.models.kernels.resize import Encoding, resize_onto
-from cvtool.models.kernels.upsample import upsample_and_decide
+from cvtool.models.kernels.resize import Encoding, resize_onto, resize_onto_in_torch
+from cvtool.models.kernels.upsample import upsample_and_decide, upsample_and_decide_in_torch
 from cvtool.models.stages import CanvasStage, Stage, StagedNetwork
 
 # Input values in a batch, per multiprocessor. On an H100: four of DETR's pictures, or 32 of a classifier's.
@@ -39,7 +39,7 @@ class Gpu:
     def __init__(self, cuda: Cuda) -> None:
         self.cuda = cuda
         self.graphs = Graphs(cuda)
-        self.batcher = Batcher(self.graphs.give_up)
+        self.batcher = Batcher(self._free_memory)
         self._wait_for_last: Callable[[], None] = lambda: None
 
     def download(self, tensors: Sequence[Tensor]) -> tuple[list[Tensor], Callable[[], None]]:
@@ -49,6 +49,11 @@ class Gpu:
         self._wait_for_last()
         self._wait_for_last = wait
         return copies, wait
+
+    def _free_memory(self) -> bool:
+        had_graphs = self.graphs.give_up()
+        self.cuda.empty_cache()
+        return had_graphs
 
 
 @cache
@@ -93,6 +98,9 @@ class TorchGpuNetwork(GpuNetwork):
         if not is_foreign:
             fold_batch_norms(network)
         self._uses_graphs = not (is_foreign or hardware.one_picture)
+        # Triton takes seconds to compile a kernel. The torch versions give the same results.
+        self._resize = resize_onto_in_torch if hardware.one_picture else resize_onto
+        self._decide = upsample_and_decide_in_torch if hardware.one_picture else upsample_and_decide
         self._canvas_stage = stages[0] if isinstance(stages[0], CanvasStage) else None
         self._encoding = Encoding()
         if self._canvas_stage:
@@ -155,7 +163,7 @@ class TorchGpuNetwork(GpuNetwork):
     def _upsample(self, calls: list[tuple[_Input, Region, Pair, float | None]], _: int) -> list[_Answer]:
         ((planes, region, size, level),) = calls
         (uploaded,) = self._uploaded([planes])
-        (decisions,), wait = self._gpu.cuda.download([upsample_and_decide(uploaded, region, size, level)])
+        (decisions,), wait = self._gpu.cuda.download([self._decide(uploaded, region, size, level)])
         return [_Answer(wait, [decisions.numpy()], [])]
 
     def _uploaded(self, inputs: Sequence[_Input]) -> list[Tensor]:
@@ -167,7 +175,7 @@ class TorchGpuNetwork(GpuNetwork):
         if not (fitting := given.fitting):
             return tensor
         encoding = replace(self._encoding, dtype=dtype) if self._canvas_stage else self._encoding
-        return resize_onto(tensor, fitting.size, fitting.canvas, encoding, fitting.corner, fitting.fill)
+        return self._resize(tensor, fitting.size, fitting.canvas, encoding, fitting.corner, fitting.fill)
 
 
 def usual_batch_size(shapes: Sequence[Sequence[int]], multiprocessors: int) -> int:

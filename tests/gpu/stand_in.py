@@ -18,6 +18,9 @@ class CudaStandIn:
     def select(self):
         pass
 
+    def empty_cache(self):
+        pass
+
     def upload(self, tensors):
         return [tensor.clone() for tensor in tensors]
 

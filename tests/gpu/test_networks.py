@@ -16,6 +16,7 @@ from cvtool.backends.gpu_network import Fitting
 from cvtool.backends.hardware import Hardware
 from cvtool.backends.torch_gpu import TorchGpuNetwork, usual_batch_size
 from cvtool.backends.torch_network import TorchNetwork
+from cvtool.models import kernels
 from cvtool.models.folding import fold_batch_norms
 from cvtool.models.stages import CanvasStage, Stage, StagedNetwork
 from tests.gpu.networks import DETR, KINDS, random_model, random_network, random_sam, with_statistics
@@ -97,7 +98,29 @@ def test_a_fitting_is_resized_and_padded(gpu):
     pixels = noise((20, 30, 3))
     (found,) = on_gpu(applying()).run([Fitting(pixels, (17, 9), (24, 12), (3, 2), 128)], None)
     resized = np.array(Image.fromarray(pixels).resize((17, 9), Image.Resampling.BILINEAR), int)
-    assert np.abs(found - np.pad(resized, ((2, 1), (3, 4), (0, 0)), constant_values=128)).max() <= 1
+    np.testing.assert_array_equal(found, np.pad(resized, ((2, 1), (3, 4), (0, 0)), constant_values=128))
+
+
+def test_one_picture_gets_the_same_results_without_triton(gpu, monkeypatch):
+    def results(**options):
+        network = on_gpu(applying(), **options)
+        (pixels,) = network.run([Fitting(noise((20, 30, 3)), (17, 9), (17, 9))], None)
+        return pixels, network.upsample_and_decide(pixels.astype(np.float32), (0, 1, 3, 9), (7, 31), None)
+
+    expected = results()
+    monkeypatch.setattr(kernels, "_triton_runs_on", lambda device: pytest.fail("Triton was asked"))
+    np.testing.assert_equal(results(one_picture=True), expected)
+
+
+def test_torch_gives_its_cache_back_when_a_library_finds_no_memory(gpu, monkeypatch):
+    def create_handle(tensor):
+        if not emptyings:
+            raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`")
+        return tensor
+
+    emptyings = []
+    monkeypatch.setattr(gpu.cuda, "empty_cache", lambda: emptyings.append(True))
+    assert on_gpu(applying(create_handle))(np.array([7]))[0] == 7
 
 
 def test_held_outputs_outlast_later_batches(gpu):

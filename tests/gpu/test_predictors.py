@@ -1,6 +1,8 @@
 """From a file to a record, on the GPU and in plain torch on the CPU."""
 
 import io
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -82,3 +84,18 @@ def test_records_agree_with_the_cpu(gpu, monkeypatch, tmp_path, job, kind, task,
             and (not theirs.mask or (pixels_of(ours.mask) != pixels_of(theirs.mask)).mean() < 0.002)
             for ours in found
         )
+
+
+def test_the_command_runs_on_a_bare_gpu_machine(tmp_path):
+    """In a process of its own, where CUDA must not start before the command has forked."""
+    absent = "av openvino pillow_heif platformdirs pycocotools".split()
+    program = f"import sys; sys.modules.update(dict.fromkeys({absent})); import cvtool.__main__"
+    (photos := tmp_path / "photos").mkdir()
+    for number in range(40):
+        Image.new("RGB", (60 + number, 80), (number, 99, 0)).save(photos / f"{number:02}.jpg")
+    command = [sys.executable, "-c", program, "detect", "-m", saved_run(tmp_path, "detr", "detect", 64)]
+    options = ["--threshold", "0", "--threads", "1", "--batch-size", "2"]
+    done = subprocess.run([*command, photos, *options], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    records = [msgspec.json.decode(line) for line in done.stdout.splitlines()]
+    assert [(each["width"], len(each["objects"])) for each in records] == [(60 + n, 3) for n in range(40)]

@@ -32,9 +32,17 @@ def test_resizing_is_that_of_pillow(device, source, size):
     for function in (resize_onto, resize_onto_in_torch):
         found = function(torch.from_numpy(pixels).to(device), size, size, Encoding())
         assert found.dtype == torch.uint8
-        errors = np.abs(found.cpu().numpy() - expected)
-        assert errors.max() <= 1
-        assert errors.mean() < 0.03
+        np.testing.assert_array_equal(found.cpu(), expected)
+
+
+@pytest.mark.parametrize(
+    "source, size", [((640, 427), (1199, 800)), ((2001, 1500), (1066, 800)), ((60_000, 2), (48_000, 1))]
+)
+def test_large_pictures_too(device, source, size):
+    pixels = noise(*source)
+    function = resize_onto if device.type == "cuda" else resize_onto_in_torch  # the interpreter is too slow
+    found = function(torch.from_numpy(pixels).to(device), size, size, Encoding())
+    assert np.array_equal(found.cpu(), Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
@@ -42,7 +50,9 @@ def test_it_normalises_the_picture_and_fills_the_rest(device, dtype):
     pixels = torch.from_numpy(noise(20, 10)).to(device)[:, ::2]
     arguments = pixels, (20, 5), (45, 11), Encoding(**NORMALISED, dtype=dtype), (3, 4), 7
     found = resize_onto(*arguments)
-    torch.testing.assert_close(found, resize_onto_in_torch(*arguments))
+    # The interpreter cuts bf16 off where a GPU rounds.
+    slack = 0.01 if (device.type, dtype) == ("cpu", torch.bfloat16) else 0
+    torch.testing.assert_close(found, resize_onto_in_torch(*arguments), rtol=slack, atol=0)
     resized = np.array(
         Image.fromarray(pixels.cpu().numpy()).resize((20, 5), Image.Resampling.BILINEAR), float
     )

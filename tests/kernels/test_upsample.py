@@ -27,6 +27,14 @@ def test_the_kernel_equals_torch(device, shape, region, size, level):
     assert torch.equal(found, expected)
 
 
+def test_they_agree_where_rounding_decides(device):
+    planes = noise(1, 7, 9).expand(2, -1, -1).clone()
+    planes[1] = planes[1].nextafter(noise(9, 7).T * 100)
+    found, expected = (each(planes.to(device), (1.3, 0.6, 8.2, 7), (67, 19), None) for each in BOTH)
+    assert 0.1 < found.float().mean() < 0.9
+    assert torch.equal(found, expected)
+
+
 def test_a_region_is_a_cut_from_the_whole(device):
     planes = noise(6, 5, 4).permute(2, 0, 1)
     whole = functional.interpolate(planes[None], scale_factor=4, mode="bilinear")[0].argmax(0)

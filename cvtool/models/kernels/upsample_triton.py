@@ -24,6 +24,7 @@ def launch(planes: Tensor, output: Tensor, region: tuple[float, ...], level: flo
             level is None,
             _ROWS,
             _COLUMNS,
+            enable_fp_fusion=False,  # to round as torch does
         )
 
 
