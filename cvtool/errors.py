@@ -1,7 +1,10 @@
 """Failures that a user can act on. Each reaches them as one line, never as a traceback."""
 
 import difflib
+import signal
 from collections.abc import Collection
+
+STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class CvtoolError(Exception):
@@ -21,6 +24,11 @@ class Stopped(BaseException):
 
     def __init__(self, number: int) -> None:
         self.status = 128 + number
+
+
+def heeded_signals() -> list[signal.Signals]:
+    """Those that stop a run, but for any that it was started to ignore, as by nohup."""
+    return [number for number in STOPPING_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
 
 
 def reason(error: BaseException) -> str:

@@ -143,7 +143,7 @@ def test_a_signal_leaves_no_half_written_file(number, status):
         process.stderr.readline()
         process.send_signal(number)
         assert (process.wait(60), process.stderr.read()) == (status, b"")
-    assert sorted(os.listdir()) == ["in", "out.jsonl"] and Path("out.jsonl").read_text() == "earlier"
+    assert not list(Path().rglob("*.part")) and Path("out.jsonl").read_text() == "earlier"
 
 
 def test_a_full_disk_is_one_line():
@@ -163,12 +163,12 @@ def test_a_full_disk_is_one_line():
 )
 def test_existing_output_is_replaced_only_when_asked(cat, arguments, existing):
     cat.save("in/a-first.jpg")
-    Path("out").mkdir()
-    Path(existing).write_text("earlier")
+    cvtool("detect", "in/cat.jpg", "--size", 224, "--threshold", 0.5, *arguments)
+    earlier, present = Path(existing).read_bytes(), set(Path().rglob("*"))
     assert "--overwrite" in cvtool("detect", "in", *arguments, status=1).stderr
-    assert Path(existing).read_text() == "earlier" and len(os.listdir("out")) <= 1
+    assert Path(existing).read_bytes() == earlier and set(Path().rglob("*")) == present
     cvtool("detect", "in", "--size", 256, *arguments, "--overwrite")
-    assert Path(existing).read_bytes() != b"earlier"
+    assert Path(existing).read_bytes() != earlier
 
 
 @pytest.mark.parametrize(

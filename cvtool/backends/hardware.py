@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from importlib import metadata, util
 from typing import Self
 
+from cvtool.cores import available_cores
+
 GPU_BATCH = 8
 # Beside the one that decodes, several wait for a GPU, so that there are some of one shape to join.
 _WORKERS_PER_CORE, _MOST_WORKERS = 4, 96
@@ -55,10 +57,6 @@ class Hardware:
 
 ONNX_GRAPH = Hardware("onnx", "fp32", threads=1)
 """Networks loaded for this are not run: a call writes them into the graph that is being exported."""
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _has_cuda() -> bool:

@@ -3,11 +3,9 @@
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
-from itertools import groupby
 
 from msgspec import structs
 
-from cvtool.batch.inputs import Inputs
 from cvtool.batch.pipeline import Job
 from cvtool.errors import InputError
 from cvtool.formats.writer import Result
@@ -69,7 +67,7 @@ def _rounded(seconds: float | None) -> float | None:
 
 
 def with_every_frame(jobs: Generator[Job], threads: int, keep_sound: bool) -> Generator[Job]:
-    """For drawing: results about clips come once for each of their frames, which are read again."""
+    """For drawing results that came without their frames. One about a clip comes once for each frame."""
 
     def framed(source: Source, results: Iterator[Result]) -> Iterator[Result]:
         try:
@@ -83,11 +81,11 @@ def with_every_frame(jobs: Generator[Job], threads: int, keep_sound: bool) -> Ge
 
 
 def jobs_from_records(
-    records: Iterable[Record], inputs: Inputs, with_frames: bool, threads: int = 1, keep_sound: bool = False
-) -> Iterator[Job]:
+    groups: Iterable[tuple[Source, Iterable[Record]]], with_frames: bool, threads: int, keep_sound: bool
+) -> Generator[Job]:
     """Records made earlier, input by input, each with its picture if `with_frames`."""
-    for file, group in groupby(records, key=lambda record: record.file):
-        source, results = inputs.source(file), map(Result, group)
+    for source, records in groups:
+        results = map(Result, records)
         yield source, _with_frames(results, source, threads, keep_sound) if with_frames else results
 
 

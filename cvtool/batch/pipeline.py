@@ -19,6 +19,9 @@ from cvtool.records import Record
 Job = tuple[Source, Iterator[Result]]
 """An input and its results. The iterator may raise InputError."""
 
+MakeJobs = Callable[[Iterable[Source]], Generator[Job]]
+"""Gives one job for each source, in order."""
+
 Work = Callable[[Result], None]
 """Completes a result in place. Called from several threads at once."""
 

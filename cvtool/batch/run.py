@@ -1,7 +1,7 @@
 """Hands jobs to a writer and accounts for each input."""
 
-from collections.abc import Iterable, Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol, Self
 
 from cvtool.batch.pipeline import Job
 from cvtool.errors import InputError
@@ -36,3 +36,25 @@ def _observed(source: Source, results: Iterator[Result], observer: Observer) -> 
         else:
             observer.input_failed(source, result.record.error)
         yield result
+
+
+class Outcome:
+    """A `with` block around the writing of one input. `conclude` is called unless the whole run stops."""
+
+    def __init__(self, conclude: Callable[["Outcome"], object]) -> None:
+        self._conclude = conclude
+        self.failed = self.has_results = False
+
+    def of(self, results: Iterator[Result]) -> Iterator[Result]:
+        for result in results:
+            self.failed |= result.record.error is not None
+            self.has_results |= result.record.error is None
+            yield result
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error is None or isinstance(error, InputError):
+            self.failed |= error is not None
+            self._conclude(self)

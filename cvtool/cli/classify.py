@@ -29,6 +29,7 @@ _FORMATS = {name: FORMATS[name] for name in ("jsonl", "csv", "table", "paths", "
     shared.output(_FORMATS),
     shared.window,
     shared.frames,
+    shared.at_scale,
     shared.hardware,
     shared.verbosity,
 )

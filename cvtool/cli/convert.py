@@ -7,6 +7,7 @@ import click
 from cvtool.cli import dataset_options
 from cvtool.cli import options as shared
 from cvtool.cli.options import Options
+from cvtool.errors import UsageError
 from cvtool.formats.registry import FORMATS
 
 
@@ -22,7 +23,7 @@ def _parse_split(
 
 @click.command()
 @shared.with_options(
-    click.argument("source", type=shared.ANY_PATH),
+    click.argument("sources", nargs=-1, required=True, type=shared.ANY_PATH, metavar="SOURCE..."),
     shared.output(FORMATS),
     dataset_options.reading,
     click.option("--threshold", type=shared.Number(0, 1), metavar="SCORE", help="Lowest score to keep."),
@@ -37,7 +38,7 @@ def _parse_split(
 )
 def convert(
     options: Options,
-    source: str,
+    sources: tuple[str, ...],
     from_format: str | None,
     subset: str | None,
     images: str | None,
@@ -48,18 +49,22 @@ def convert(
     """Turn records or a data set into another format.
 
     SOURCE is a data set's file or folder, JSON lines, or - for JSON lines on standard input. Whatever the
-    new format cannot hold is counted on standard error.
+    new format cannot hold is counted on standard error. Several sources, such as shards, are merged.
 
     \b
     Examples:
       cvtool convert instances.json --to yolo --split 80/10/10 -o yolo/
       cvtool convert voc/ --subset test --rename RBC=red --to coco -o test.json
       cvtool convert labels/ --images photos/ --to overlay -o check/
+      cvtool convert shard-*.jsonl -o all.jsonl
       cvtool detect raw/ | cvtool convert - --classes dog --to label-studio -o tasks.json
     """
     from cvtool.cli.converting import write_converted
     from cvtool.cli.labelled import edit_labels, open_labels
+    from cvtool.formats.datasets.merging import merged
 
-    dataset = open_labels(source, from_format, subset, images)
+    if sources.count("-") > 1:
+        raise UsageError("standard input can be read only once")
+    dataset = merged([open_labels(source, from_format, subset, images) for source in sources])
     edit_labels(dataset, options.threshold, options.classes, renames)
-    return write_converted(options, dataset, source, images, split, seed)
+    return write_converted(options, dataset, sources, images, split, seed)

@@ -29,6 +29,7 @@ _FORMATS = {name: format for name, format in FORMATS.items() if name not in ("ma
     shared.frames,
     shared.skip_still,
     shared.track,
+    shared.at_scale,
     shared.hardware,
     shared.verbosity,
 )

@@ -12,7 +12,7 @@ from cvtool.predict.catalogue import DEFAULT_ENCODER
 
 _FORMATS = {
     "jsonl": FORMATS["jsonl"],
-    "npz": Format("cvtool.formats.embeddings:EmbeddingsWriter", suffixes=(".npz",)),
+    "npz": Format("cvtool.formats.embeddings:EmbeddingsWriter", suffixes=(".npz",), has_summary=True),
 }
 
 
@@ -25,6 +25,7 @@ _FORMATS = {
     shared.output(_FORMATS),
     shared.window,
     shared.frames,
+    shared.at_scale,
     shared.hardware,
     shared.verbosity,
 )

@@ -1,11 +1,13 @@
 """`cvtool instances --boxes`: masks for boxes that were read, not detected."""
 
-from cvtool.batch.jobs import jobs_from_records
-from cvtool.cli.labelled import edit_labels, open_labels, pictures_of
+from cvtool.batch.frame_memo import FrameMemo, RememberingPredictor
+from cvtool.batch.pipeline import MakeJobs
+from cvtool.cli.labelled import edit_labels, jobs_of, open_labels, pictures_of
 from cvtool.cli.options import Options
 from cvtool.cli.plan import plan_run
-from cvtool.cli.predicting import choose_hardware, completed, write_results
+from cvtool.cli.predicting import choose_hardware, completed, work_of
 from cvtool.cli.progress import watch_slow_steps
+from cvtool.cli.running import Work, run
 from cvtool.formats.registry import FORMATS
 from cvtool.predict.instances import GivenBoxes, PromptedInstances
 
@@ -16,8 +18,18 @@ def add_masks(
     watch_slow_steps(options)
     dataset = open_labels(source, format, subset, images)
     edit_labels(dataset, options.threshold, options.classes, {})
-    plan = plan_run(options, FORMATS, pictures_of(dataset, source, images, options))
-    hardware = choose_hardware(options)
-    predictor = PromptedInstances(GivenBoxes(dataset.classes), options.mask_model)
-    jobs = jobs_from_records(dataset.records, plan.inputs, True, hardware.threads, plan.format.keeps_sound)
-    return write_results(options, plan, completed(jobs, predictor, hardware), predictor)
+    plan = plan_run(options, FORMATS, pictures_of(dataset, [source], images, options))
+
+    def prepare() -> Work:
+        predictor = PromptedInstances(GivenBoxes(dataset.classes), options.mask_model)
+
+        def start(memo: FrameMemo | None) -> MakeJobs:
+            hardware = choose_hardware(options)
+            predictor.load(hardware)
+            asked = RememberingPredictor(predictor, memo) if memo else predictor
+            make_jobs = jobs_of(dataset, plan, True, hardware.threads)
+            return lambda sources: completed(make_jobs(sources), asked, hardware)
+
+        return work_of(options, plan, predictor, start)
+
+    return run(options, plan, prepare)

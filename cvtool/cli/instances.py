@@ -27,6 +27,7 @@ _DETECTOR_OPTIONS = (
     "skip_still",
     "max_skip",
     "track",
+    "ray",
 )
 
 
@@ -52,6 +53,7 @@ _DETECTOR_OPTIONS = (
     shared.frames,
     shared.skip_still,
     shared.track,
+    shared.at_scale,
     shared.hardware,
     shared.verbosity,
 )

@@ -3,17 +3,21 @@
 import gc
 import os
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, groupby
+from operator import attrgetter
 
 from cvtool.batch.inputs import DescribedInputs
+from cvtool.batch.jobs import jobs_from_records
+from cvtool.batch.pipeline import Job
 from cvtool.cli.options import Options
+from cvtool.cli.plan import Plan, implied_format
 from cvtool.errors import CvtoolError, UsageError
 from cvtool.formats.datasets.dataset import Dataset
 from cvtool.formats.datasets.reading import read_dataset
 from cvtool.formats.registry import FORMATS, Layout
-from cvtool.media.source import STANDARD_STREAM
+from cvtool.media.source import STANDARD_STREAM, Source
 from cvtool.predict.checkpoint import find_checkpoint
 from cvtool.predict.classes import choose_labels
 from cvtool.predict.specs import spec_of
@@ -47,14 +51,43 @@ def open_labels(
     return dataset
 
 
-def pictures_of(dataset: Dataset, source: str, images: str | None, options: Options) -> DescribedInputs:
+def pictures_of(
+    dataset: Dataset, sources: Sequence[str], images: str | None, options: Options
+) -> DescribedInputs:
     """Names of output files depend on all the paths, so unless the output is text, all are read now."""
-    inputs = DescribedInputs([source], root=images if images and os.path.isdir(images) else None)
-    is_text = FORMATS[options.to].layout is Layout.STREAM if options.to else options.output is None
-    if not is_text or isinstance(dataset.records, list):
+    inputs = DescribedInputs(sources, folder=images if images and os.path.isdir(images) else None)
+    is_text = FORMATS[options.to or implied_format(options.output, FORMATS)].layout is Layout.STREAM
+    if not is_text or options.resume or options.shard or isinstance(dataset.records, list):
         dataset.records = list(dataset.records)
-        inputs.pictures = list(dict.fromkeys(record.file for record in dataset.records))
+        by_picture: dict[str, list[Record]] = {}
+        for record in dataset.records:
+            by_picture.setdefault(record.file, []).append(record)
+        inputs.pictures, inputs.records = list(by_picture), by_picture
     return inputs
+
+
+def jobs_of(
+    dataset: Dataset, plan: Plan, with_frames: bool, threads: int
+) -> Callable[[Iterable[Source]], Iterator[Job]]:
+    """Records that are still arriving bring their own sources."""
+    inputs = plan.inputs
+    assert isinstance(inputs, DescribedInputs)
+
+    def make_jobs(sources: Iterable[Source]) -> Iterator[Job]:
+        groups: Iterable[tuple[Source, Iterable[Record]]]
+        if inputs.records:
+            groups = ((source, inputs.records[source.path]) for source in sources)
+        else:
+            groups = in_groups(dataset.records, inputs)
+        return jobs_from_records(groups, with_frames, threads, plan.format.keeps_sound)
+
+    return make_jobs
+
+
+def in_groups(
+    records: Iterable[Record], inputs: DescribedInputs
+) -> Iterator[tuple[Source, Iterable[Record]]]:
+    return ((inputs.source(file), some) for file, some in groupby(records, attrgetter("file")))
 
 
 def edit_labels(

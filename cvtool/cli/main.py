@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+import time
 from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
@@ -25,7 +26,8 @@ from cvtool.cli.models import models
 from cvtool.cli.mvextract import mvextract
 from cvtool.cli.redact import redact
 from cvtool.cli.segment import segment
-from cvtool.errors import CvtoolError, Stopped, UsageError, reason
+from cvtool.cores import available_cores
+from cvtool.errors import CvtoolError, Stopped, UsageError, heeded_signals, reason
 
 
 @click.group(
@@ -61,9 +63,11 @@ def cvtool() -> None:
 
 
 def main() -> NoReturn:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, _stop)
+    stopper = _Stopper()
+    for number in heeded_signals():
+        signal.signal(number, stopper)
+    # Or NumPy and torch would start a thread for each of the host's cores, whatever the quota.
+    os.environ.setdefault("OMP_NUM_THREADS", str(available_cores()))
     logging.getLogger("cvtool").addHandler(WarningHandler())
     status = _run()
     with suppress(OSError):
@@ -105,5 +109,12 @@ def _invoke() -> int:
         return done.exit_code
 
 
-def _stop(number: int, frame: FrameType | None) -> NoReturn:
-    raise Stopped(number)
+class _Stopper:
+    """Ctrl-C reaches a supervised run twice, and the echo must not break off its tidying up."""
+
+    _deaf_until = 0.0
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        if time.monotonic() > self._deaf_until:
+            self._deaf_until = time.monotonic() + 2
+            raise Stopped(number)

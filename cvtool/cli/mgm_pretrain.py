@@ -75,14 +75,13 @@ def mgm_pretrain(options: Options, data: str, preview: str | None, **chosen: Any
 
 
 def _preview(options: Options, data: str, folder: str, chosen: dict[str, Any]) -> None:
-    from cvtool.backends.hardware import available_cores
     from cvtool.cli.training_progress import TrainingProgress
+    from cvtool.cores import available_cores
     from cvtool.training.launch import Launch
     from cvtool.training.video.preview import write_previews
 
     if Launch.current().rank:
         return
-    del chosen["resume"]
     settings = training.settings_from(options, task="pretrain", **chosen)
     with TrainingProgress(options) as progress:
         for line in write_previews(

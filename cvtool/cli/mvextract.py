@@ -4,7 +4,6 @@ import gc
 import math
 import os
 import pkgutil
-from contextlib import closing
 from dataclasses import replace
 
 import click
@@ -74,6 +73,7 @@ def _parse_region(context: click.Context, option: click.Parameter, text: str | N
     ),
     click.option("--reencode", is_flag=True, help="Re-encode even if the codec has vectors of its own."),
     shared.frames,
+    shared.unattended,
     shared.threads,
     shared.verbosity,
 )
@@ -113,11 +113,10 @@ def mvextract(
     # The cores are for the decoders; OpenBLAS's threads would spin on them, from the import on.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()  # importing makes many objects and no garbage, and is much of a short run
-    from cvtool.backends.hardware import available_cores
     from cvtool.batch.motion_jobs import motion_jobs
-    from cvtool.batch.run import write_jobs
     from cvtool.cli.plan import plan_run
-    from cvtool.cli.progress import Tally
+    from cvtool.cli.running import Work, run
+    from cvtool.cores import available_cores
     from cvtool.formats.motion.writer import MotionWriter, Settings
     from cvtool.media.sampling import Sampling
     from cvtool.motion.events import EventRules
@@ -125,19 +124,20 @@ def mvextract(
     gc.freeze()
     gc.enable()
     plan = plan_run(replace(options, only="videos"), MOTION_FORMATS)
-    _check_options(options, accumulate, next(k for k, v in MOTION_FORMATS.items() if v is plan.format))
+    _check_options(options, accumulate, plan.format_name)
     rules = EventRules(min_duration, max_gap, min_motion, region)
-    settings = Settings(cell, accumulate, style, rules, plan.inputs.is_single_file, options.overwrite)
+    settings = Settings(cell, accumulate, style, rules, plan.inputs.is_single_file)
     sampling = Sampling(options.every or 1, options.fps)
-    with Tally(options, plan.inputs.countable(), noun=None) as tally, plan.output:
-        writer: MotionWriter = pkgutil.resolve_name(plan.format.writer)(plan.output, settings)
-        writer.check(plan.inputs.foreseeable())
-        request = replace(writer.request, reencode=reencode)
-        with closing(
-            motion_jobs(plan.inputs, request, sampling, options.threads or available_cores())
-        ) as jobs:
-            write_jobs(jobs, writer, tally)
-    return tally.conclude()
+    writer_class: type[MotionWriter] = pkgutil.resolve_name(plan.format.writer)
+    if not plan.output.is_continued:
+        writer_class.check(plan.output, settings, plan.inputs.foreseeable())
+    request = replace(writer_class.request(settings), reencode=reencode)
+    threads = options.threads or available_cores()
+    work = Work(
+        lambda: writer_class(plan.output, settings),
+        lambda memo: lambda sources: motion_jobs(sources, request, sampling, threads),
+    )
+    return run(options, plan, lambda: work, noun=None)
 
 
 def _check_options(options: Options, accumulate: bool, format: str) -> None:

@@ -36,6 +36,9 @@ class Options:
     to: str | None = None
     output: str | None = None
     overwrite: bool = False
+    resume: bool = False
+    shard: str | None = None
+    ray: str | None = None
     every: int | None = None
     fps: float | None = None
     window: float | None = None
@@ -94,6 +97,15 @@ def _check_device(context: click.Context, option: click.Parameter, device: str) 
     if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9]\d?))?", device):
         raise click.BadParameter(f"{device!r} is not one of auto, cpu, cuda, cuda:N, mps.")
     return device
+
+
+def _check_shard(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    if text is None:
+        return None
+    parts = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not parts or int(parts[1]) >= int(parts[2]):
+        raise click.BadParameter("write it as I/N, with I from 0 to N-1: 0/3, 1/3 or 2/3.")
+    return f"{int(parts[1])}/{int(parts[2])}"
 
 
 def model_names(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
@@ -157,6 +169,15 @@ mask_model = click.option(
     help="The SAM 2.1 model that turns boxes into masks.",
 )
 overwrite = click.option("--overwrite", is_flag=True, help="Replace existing output.")
+unattended = together(
+    click.option("--resume", is_flag=True, help="Add to the output: do only new, changed and failed inputs."),
+    click.option(
+        "--shard",
+        callback=_check_shard,
+        metavar="I/N",
+        help="Take a stable share of the inputs; I is from 0.",
+    ),
+)
 frames = together(
     click.option("--every", type=COUNT, metavar="N", help="In videos, take every Nth frame."),
     click.option(
@@ -190,13 +211,18 @@ window = click.option(
     help="In videos, one result for each piece of this length.",
 )
 threads = click.option(
-    "--threads", type=click.IntRange(1, 1024), metavar="N", help="Cores to use.  [default: all]"
+    "--threads",
+    type=click.IntRange(1, 1024),
+    envvar="CVTOOL_THREADS",
+    metavar="N",
+    help="Cores to use.  [default: all, within the container's quota]",
 )
 device = together(
     click.option(
         "--device",
         default="auto",
         callback=_check_device,
+        envvar="CVTOOL_DEVICE",
         metavar="[auto|cpu|cuda[:N]|mps]",
         help="auto takes a CUDA GPU if there is one.",
     ),
@@ -204,6 +230,7 @@ device = together(
         "--precision",
         type=click.Choice(["auto", "fp32", "bf16", "fp16"]),
         default="auto",
+        envvar="CVTOOL_PRECISION",
         help="auto takes the fastest that keeps accuracy.",
     ),
 )
@@ -213,6 +240,10 @@ hardware = together(
     click.option(
         "--batch-size", type=click.IntRange(1, 1024), metavar="N", help="Pictures in the model at once."
     ),
+)
+at_scale = together(
+    unattended,
+    click.option("--ray", metavar="ADDRESS", help="Predict on a Ray cluster; local starts a private one."),
 )
 verbosity = together(
     click.option("-q", "--quiet", is_flag=True, help="No progress or summary; errors still show."),

@@ -6,9 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from cvtool.batch.inputs import FileList, Inputs
+import click
+
+from cvtool.batch.inputs import FileList, Inputs, Shard
+from cvtool.batch.state import State
 from cvtool.cli.options import Options
-from cvtool.errors import UsageError
+from cvtool.errors import CvtoolError, UsageError
 from cvtool.formats.output import Output
 from cvtool.formats.registry import Format, Layout
 from cvtool.media.kinds import IMAGE_SUFFIXES, VIDEO_SUFFIXES
@@ -18,8 +21,11 @@ from cvtool.media.source import STANDARD_STREAM
 @dataclass(frozen=True)
 class Plan:
     inputs: Inputs
+    format_name: str
     format: Format
     output: Output
+    state: State | None
+    """Of the run that made the output, if it is still there."""
 
 
 def plan_run(options: Options, formats: Mapping[str, Format], inputs: Inputs | None = None) -> Plan:
@@ -30,17 +36,68 @@ def plan_run(options: Options, formats: Mapping[str, Format], inputs: Inputs | N
     if options.max_skip and not options.skip_still:
         raise UsageError("--max-skip goes with --skip-still")
     inputs = inputs or _inputs(options)
-    name = options.to or _implied_format(options.output, formats)
-    is_folder = _writes_folder(name, formats[name], options.output, inputs)
-    path = options.output or STANDARD_STREAM
+    inputs.shard = Shard(*map(int, options.shard.split("/"))) if options.shard else None
+    name = options.to or implied_format(options.output, formats)
+    format, path = formats[name], options.output or STANDARD_STREAM
+    is_folder = _writes_folder(name, format, options.output, inputs)
+    # Shards can fill one folder together, unless each would write its own summary there.
+    share = options.shard if is_folder and not format.gathers else None
+    output = Output(path, is_folder, options.overwrite, inputs.includes, share)
+    _check_spread(options, inputs, output)
+    if options.resume and is_folder and ".npz" not in format.suffixes:
+        _refuse_feeding_on_itself(inputs, path)
     if path != STANDARD_STREAM:
         inputs.outputs.add(Path(os.path.realpath(path)))
-    output = Output(path, is_folder, options.overwrite, inputs.includes)
-    output.check(inputs.foreseeable(), formats[name].ending)
-    output.outlasts_signal = formats[name].layout is Layout.STREAM and options.inputs == (STANDARD_STREAM,)
-    if formats[name].is_dataset:
-        output.check_empty()
-    return Plan(inputs, formats[name], output)
+    lock(output)
+    state = _state(options, output) if output.sidecar else None
+    if not output.is_continued:
+        output.check(inputs.foreseeable(), format.ending)
+        if format.is_dataset:
+            output.check_empty()
+    output.outlasts_signal = format.layout is Layout.STREAM and options.inputs == (STANDARD_STREAM,)
+    return Plan(inputs, name, format, output, state)
+
+
+def lock(output: Output) -> None:
+    """For as long as the command runs."""
+    output.check_place()
+    if output.sidecar:
+        click.get_current_context().with_resource(output.sidecar.locked())
+
+
+def _state(options: Options, output: Output) -> State | None:
+    try:
+        state = State.read(output)
+    except CvtoolError:
+        if not options.overwrite:
+            raise
+        return None
+    if state and state.is_resumed and not (options.resume or options.overwrite):
+        raise CvtoolError(
+            f"{output.file or output.folder} belongs to a run with --resume; "
+            "add --resume to go on with it, or --overwrite to start afresh"
+        )
+    output.is_continued = options.resume and state is not None
+    if options.resume and not state and output.file and output.file.is_file():
+        raise CvtoolError(f"{output.file} has no state to resume from; run once with --overwrite instead")
+    return state
+
+
+def _check_spread(options: Options, inputs: Inputs, output: Output) -> None:
+    if options.resume and options.overwrite:
+        raise UsageError("give either --resume or --overwrite, not both")
+    if options.resume and not output.sidecar:
+        raise UsageError("--resume needs -o with a file or folder")
+    for name in ("resume", "shard", "ray"):
+        if getattr(options, name) and not inputs.can_be_read_again:
+            raise UsageError(f"--{name} needs files; it cannot go with a picture or video on standard input")
+
+
+def _refuse_feeding_on_itself(inputs: Inputs, folder: str) -> None:
+    if os.path.realpath(folder) in map(os.path.realpath, inputs.named):
+        raise UsageError(
+            f"the next run would take the results in {folder} for inputs; name a subfolder with -o"
+        )
 
 
 def _inputs(options: Options) -> Inputs:
@@ -55,7 +112,7 @@ def _inputs(options: Options) -> Inputs:
     return Inputs(options.inputs, lists, options.only, options.exclude)
 
 
-def _implied_format(output: str | None, formats: Mapping[str, Format]) -> str:
+def implied_format(output: str | None, formats: Mapping[str, Format]) -> str:
     if output is None:
         return "table" if sys.stdout.isatty() and "table" in formats else next(iter(formats))
     suffix = Path(output).suffix.lower()

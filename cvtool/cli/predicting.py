@@ -1,23 +1,31 @@
 """What the predicting commands do once they have a predictor."""
 
 import pkgutil
+import zlib
 from collections.abc import Callable, Generator, Iterable
-from contextlib import closing
+from dataclasses import replace
 from typing import TypeVar
 
+import click
+
 from cvtool.backends.hardware import Hardware
+from cvtool.batch.frame_memo import FrameMemo, RememberingPredictor
 from cvtool.batch.jobs import jobs_from_clips, jobs_from_media, with_every_frame
-from cvtool.batch.pipeline import Job, run_in_order
-from cvtool.batch.run import write_jobs
+from cvtool.batch.pipeline import Job, MakeJobs, run_in_order
+from cvtool.batch.state import Settings
 from cvtool.cli.options import DEFAULT_MAX_SKIP, Options
 from cvtool.cli.plan import Plan
-from cvtool.cli.progress import Tally, watch_slow_steps
+from cvtool.cli.progress import watch_slow_steps
+from cvtool.cli.running import Work, run
+from cvtool.cores import available_cores
 from cvtool.errors import UsageError
 from cvtool.formats.writer import Result
 from cvtool.media.kinds import IMAGE_SUFFIXES
 from cvtool.media.sampling import Sampling
 from cvtool.media.source import Source
 from cvtool.media.viewing import Viewing
+from cvtool.predict.catalogue import BUILT_IN
+from cvtool.predict.checkpoint import find_checkpoint
 from cvtool.predict.classifier import WholePicturePredictor
 from cvtool.predict.predictor import Predictor
 from cvtool.predict.request import Request
@@ -29,8 +37,40 @@ def predict(
     options: Options, plan: Plan, make_predictor: Callable[[Request], Predictor], **writer_options: object
 ) -> int:
     """Runs a predicting command on its inputs and returns the exit status."""
-    predictor = chosen_predictor(options, make_predictor)
-    return write_results(options, plan, jobs_of_plan(options, plan, predictor), predictor, **writer_options)
+
+    def prepare() -> Work:
+        predictor = chosen_predictor(options, make_predictor)
+        viewing = _viewing(options, predictor)
+        if viewing and viewing.frames > 1:
+            plan.inputs.only = plan.inputs.only or "videos"
+
+        def start(memo: FrameMemo | None) -> MakeJobs:
+            if options.ray:
+                make_jobs = _on_cluster(options, make_predictor)
+            else:
+                make_jobs = loaded(options, predictor, plan.format.keeps_sound, _is_one_picture(plan), memo)
+            if not plan.format.needs_pixels or not (viewing or options.ray):
+                return make_jobs
+            threads = options.threads or available_cores()
+            return lambda sources: with_every_frame(make_jobs(sources), threads, plan.format.keeps_sound)
+
+        return work_of(options, plan, predictor, start, **writer_options)
+
+    return run(options, plan, prepare)
+
+
+def work_of(
+    options: Options,
+    plan: Plan,
+    predictor: Predictor,
+    start: Callable[[FrameMemo | None], MakeJobs],
+    **writer_options: object,
+) -> Work:
+    return Work(
+        lambda: pkgutil.resolve_name(plan.format.writer)(plan.output, predictor.classes, **writer_options),
+        start,
+        lambda: _model_facts(options, predictor),
+    )
 
 
 def chosen_predictor(options: Options, make_predictor: Callable[[Request], Chosen]) -> Chosen:
@@ -43,39 +83,63 @@ def request_of(options: Options) -> Request:
     return Request(labels=options.classes, **{name: getattr(options, name) for name in asked})
 
 
-def jobs_of_plan(options: Options, plan: Plan, predictor: Predictor) -> Generator[Job]:
-    inputs, viewing = plan.inputs, _viewing(options, predictor)
-    if viewing and viewing.frames > 1:
-        inputs.only = inputs.only or "videos"
-    one_picture = inputs.is_single_file and inputs.source(inputs.named[0]).suffix in IMAGE_SUFFIXES
-    jobs = predicted_jobs(options, inputs, predictor, plan.format.keeps_sound, one_picture)
-    if viewing and plan.format.needs_pixels:
-        jobs = with_every_frame(jobs, choose_hardware(options).threads, plan.format.keeps_sound)
-    return jobs
-
-
-def predicted_jobs(
+def loaded(
     options: Options,
-    sources: Iterable[Source],
     predictor: Predictor,
     keep_sound: bool = False,
     one_picture: bool = False,
-) -> Generator[Job]:
+    memo: FrameMemo | None = None,
+) -> MakeJobs:
     """Loads `predictor` now; the jobs run as they are taken."""
-    hardware = choose_hardware(options, one_picture and not options.tile)
+    hardware, viewing = (
+        choose_hardware(options, one_picture and not options.tile),
+        _viewing(options, predictor),
+    )
+    predictor.load(hardware)
+    asked = RememberingPredictor(predictor, memo) if memo else predictor
     sampling = Sampling(options.every or 1, options.fps)
-    if options.skip_still or options.track:
-        from cvtool.batch.following import Following, followed_jobs
 
-        max_gap = (options.max_skip or DEFAULT_MAX_SKIP) if options.skip_still else None
-        following = Following(sampling, max_gap, options.track, hardware.threads, keep_sound)
-        predictor.load(hardware)
-        return followed_jobs(sources, predictor, following, hardware.workers)
-    if viewing := _viewing(options, predictor):
-        jobs = jobs_from_clips(sources, viewing, options.window, hardware.threads)
-    else:
-        jobs = jobs_from_media(sources, sampling, hardware.threads, keep_sound)
-    return completed(jobs, predictor, hardware)
+    def make_jobs(sources: Iterable[Source]) -> Generator[Job]:
+        if options.skip_still or options.track:
+            from cvtool.batch.following import Following, followed_jobs
+
+            max_gap = (options.max_skip or DEFAULT_MAX_SKIP) if options.skip_still else None
+            following = Following(sampling, max_gap, options.track, hardware.threads, keep_sound)
+            return followed_jobs(sources, asked, following, hardware.workers)
+        if viewing:
+            jobs = jobs_from_clips(sources, viewing, options.window, hardware.threads)
+        else:
+            jobs = jobs_from_media(sources, sampling, hardware.threads, keep_sound)
+        return completed(jobs, asked, hardware)
+
+    return make_jobs
+
+
+def _on_cluster(options: Options, make_predictor: Callable[[Request], Predictor]) -> MakeJobs:
+    from cvtool.batch.cluster import Cluster, connected
+
+    def start(device: str, threads: int) -> MakeJobs:
+        there = replace(options, device=device, threads=threads, quiet=True, verbose=False)
+        return loaded(there, chosen_predictor(there, make_predictor))
+
+    assert options.ray
+    click.get_current_context().with_resource(connected(options.ray))
+    return Cluster(start, options.device, options.threads).jobs
+
+
+def _is_one_picture(plan: Plan) -> bool:
+    return plan.inputs.is_single_file and plan.inputs.source(plan.inputs.named[0]).suffix in IMAGE_SUFFIXES
+
+
+def _model_facts(options: Options, predictor: Predictor) -> Settings:
+    facts = {"the checksum of the class names": f"{zlib.crc32(repr(dict(predictor.classes)).encode()):08x}"}
+    given = click.get_current_context().params
+    if not given.get("boxes"):
+        facts = {"--model": ascii(options.model)[1:-1]} | facts
+        facts["the checksum of the model"] = find_checkpoint(options.model).checksum
+    if options.mask_model not in BUILT_IN:  # which might be downloaded for nothing
+        facts["the checksum of the mask model"] = find_checkpoint(options.mask_model).checksum
+    return facts
 
 
 def _viewing(options: Options, predictor: Predictor) -> Viewing | None:
@@ -100,14 +164,4 @@ def completed(jobs: Iterable[Job], predictor: Predictor, hardware: Hardware) -> 
         assert result.frame
         predictor.predict(result.record, result.frame)
 
-    predictor.load(hardware)
     return run_in_order(jobs, work, hardware.workers)
-
-
-def write_results(
-    options: Options, plan: Plan, jobs: Generator[Job], predictor: Predictor, **writer_options: object
-) -> int:
-    with Tally(options, plan.inputs.countable()) as tally, plan.output, closing(jobs):
-        writer = pkgutil.resolve_name(plan.format.writer)(plan.output, predictor.classes, **writer_options)
-        write_jobs(jobs, writer, tally)
-    return tally.conclude()

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from cvtool import status
 from cvtool.cli.messages import complain
@@ -41,21 +41,29 @@ class Tally(ExitStack):
     ) -> None:
         """`expected` lists the inputs, if that can be done ahead. `noun` is what the run finds."""
         super().__init__()
-        self._noun = noun
+        self._noun, self._expected = noun, expected
         self._inputs = self._frames = self._findings = 0
-        self._failed = 0
+        self._failed = self._taken_over = 0
         self._current_failed = False
         self._total: int | None = None
         self._start = time.monotonic()
-        watched = not options.quiet and sys.stderr.isatty()
-        self._summarise = watched or options.verbose
+        self._is_watched = not options.quiet and sys.stderr.isatty()
+        self._summarise = self._is_watched or options.verbose
         self._bar: RunBar | None = None
-        if watched:
+
+    def __enter__(self) -> Self:
+        self._start = time.monotonic()
+        if self._is_watched:
             from cvtool.cli import bars
 
             self._bar = self.enter_context(bars.RunBar())
-            if expected is not None:
-                threading.Thread(target=self._count, args=(expected,), daemon=True).start()
+            if self._expected is not None:
+                threading.Thread(target=self._count, args=(self._expected,), daemon=True).start()
+        return self
+
+    def take_over(self, inputs: int, failed: int) -> None:
+        """Inputs that were done before this process began."""
+        self._taken_over, self._failed = inputs, failed
 
     def frame_done(self, progress: float, findings: int = 0) -> None:
         self._frames += 1
@@ -80,6 +88,8 @@ class Tally(ExitStack):
                 parts.append(_counted(self._frames, "frame"))
             if self._noun:
                 parts.append(_counted(self._findings, self._noun))
+            if self._taken_over:
+                parts.append(f"{self._taken_over:,} done before")
             if self._failed:
                 parts.append(f"{self._failed:,} failed")
             complain(f"{', '.join(parts)} in {time.monotonic() - self._start:.1f} s")

@@ -49,6 +49,7 @@ _COPIES = {"redact": replace(FORMATS["overlay"], writer="cvtool.formats.pictures
     shared.classes,
     shared.size,
     shared.yolo,
+    shared.at_scale,
     shared.hardware,
     shared.verbosity,
 )

@@ -32,7 +32,7 @@ def report_output(path: str, options: Options) -> Output:
 
 def run_model(options: Options, model: str, truth: Dataset) -> tuple[Dataset, int]:
     """Everything that `model` sees in the truth's images, and the exit status."""
-    from cvtool.cli.predicting import predicted_jobs
+    from cvtool.cli.predicting import loaded
     from cvtool.cli.progress import Tally, watch_slow_steps
     from cvtool.predict.tasks import predictor_for
 
@@ -46,7 +46,7 @@ def run_model(options: Options, model: str, truth: Dataset) -> tuple[Dataset, in
     request = Request(model, 0 if is_ranked else None, iou=options.iou, names=options.names)
     predictor = predictor_for(request, has_segments or is_masked(truth.records), scenes=has_segments)
     records = []
-    jobs = predicted_jobs(options, inputs.foreseeable(), predictor)
+    jobs = loaded(options, predictor)(inputs.foreseeable())
     with Tally(options, inputs.foreseeable(), None) as tally, closing(jobs):
         for source, results in jobs:
             for result in results:

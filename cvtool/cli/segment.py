@@ -21,6 +21,7 @@ from cvtool.formats.registry import FORMATS
     shared.output(FORMATS),
     shared.frames,
     shared.skip_still,
+    shared.at_scale,
     shared.hardware,
     shared.verbosity,
 )

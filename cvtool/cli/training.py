@@ -76,7 +76,7 @@ def settings_from(options: Options, start: str | None, val: str | None, **chosen
     )
 
 
-def train(options: Options, data: str, resume: bool, **chosen: Any) -> None:
+def train(options: Options, data: str, **chosen: Any) -> None:
     began = time.monotonic()
     from cvtool.backends.hardware import Hardware
     from cvtool.cli.training_progress import TrainingProgress
@@ -86,7 +86,9 @@ def train(options: Options, data: str, resume: bool, **chosen: Any) -> None:
     assert options.output is not None
     settings, launch, path = settings_from(options, **chosen), Launch.current(), Path(options.output)
     with (
-        _speaking_last(launch.rank) if launch.rank else RunFolder(path, resume, options.overwrite) as folder,
+        _speaking_last(launch.rank)
+        if launch.rank
+        else RunFolder(path, options.resume, options.overwrite) as folder,
         TrainingProgress(options, is_silent=bool(launch.rank)) as progress,
     ):
         hardware = Hardware.choose(options.device, options.precision, options.threads)

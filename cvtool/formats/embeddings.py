@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+import msgspec
 import numpy as np
 
 from cvtool.formats.motion.archive import Archive, GrowingArray
 from cvtool.formats.output import Output
 from cvtool.formats.writer import Result, Writer
 from cvtool.media.source import Source
-from cvtool.records import ClassTable
+from cvtool.records import ClassTable, Record
 
 _TIMES = ("time", "start", "end")
 
@@ -27,11 +28,19 @@ class EmbeddingsWriter(Writer):
     def write(self, source: Source, results: Iterator[Result]) -> None:
         for record in (result.record for result in results):
             if record.embedding is not None:
-                self._vectors = self._vectors or self._array(len(record.embedding))
-                self._vectors.append(record.embedding)
-                self._paths.append(source.path)
-                for name, times in self._times.items():
-                    times.append(getattr(record, name))  # None becomes NaN
+                self._add(record)
+                self.keep(record)
+
+    def restore(self, note: bytes) -> None:
+        self._add(msgspec.json.decode(note, type=Record))
+
+    def _add(self, record: Record) -> None:
+        assert record.embedding is not None
+        self._vectors = self._vectors or self._array(len(record.embedding))
+        self._vectors.append(record.embedding)
+        self._paths.append(record.file)
+        for name, times in self._times.items():
+            times.append(getattr(record, name))  # None becomes NaN
 
     def _close(self, failure: type[BaseException] | None, *details: object) -> None:
         if failure:

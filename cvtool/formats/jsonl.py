@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import msgspec
 
 from cvtool.errors import InputError
-from cvtool.formats.datasets.dataset import Dataset, blaming
+from cvtool.formats.datasets.dataset import ClassIds, Dataset, blaming
 from cvtool.formats.datasets.tree import Tree, endings
 from cvtool.formats.writer import Result, Writer
 from cvtool.media.source import STANDARD_STREAM, Source
@@ -33,14 +33,13 @@ def recognises(tree: Tree) -> bool:
 
 
 def read(tree: Tree) -> Dataset:
-    classes: dict[int, str] = {}
-    return Dataset(_records(tree, classes), classes)
+    ids = ClassIds()
+    return Dataset(_records(tree, ids), ids.classes)
 
 
-def _records(tree: Tree, classes: dict[int, str]) -> Iterator[Record]:
+def _records(tree: Tree, ids: ClassIds) -> Iterator[Record]:
     decoder = msgspec.json.Decoder(Record, strict=False)
     is_piped = tree.path == STANDARD_STREAM
-    known: set[str] = set()
     # Not sys.stdin itself: the interpreter cannot exit while a thread waits on that.
     with open(os.dup(sys.stdin.fileno()) if is_piped else tree.path, "rb") as lines:
         for number, line in enumerate(lines, 1):
@@ -51,11 +50,7 @@ def _records(tree: Tree, classes: dict[int, str]) -> Iterator[Record]:
                     if tree.images:
                         _move_into(tree.images, record)
                 for finding in record.findings:
-                    if finding.label not in known:
-                        known.add(finding.label)
-                        is_free = finding.class_id is not None and finding.class_id not in classes
-                        free_id = finding.class_id if is_free else max(classes, default=0) + 1
-                        classes[free_id or 0] = finding.label
+                    ids.of(finding.label, finding.class_id)
                 yield record
 
 

@@ -30,6 +30,17 @@ class Format:
     """A pattern for what follows an input's stem in the names of the files made from it."""
     is_plain_text: bool = False
     """Its suffix says too little to imply it, and a single input's file can go to a terminal."""
+    has_summary: bool = False
+    """Whether it writes a file about all inputs together, as a data set does."""
+
+    @property
+    def gathers(self) -> bool:
+        return self.is_dataset or self.has_summary
+
+    @property
+    def is_lines(self) -> bool:
+        """Whether its output is that of each input, one after the other."""
+        return self.layout is Layout.STREAM and not self.gathers
 
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".gif", ".bmp", ".avif", ".heic")
@@ -73,6 +84,7 @@ FORMATS = {
         "cvtool.formats.pictures.id_maps:IdMapWriter",
         Layout.FOLDER,
         ending=_FRAME + r"\.png|\.mov",
+        has_summary=True,
         needs_pixels=True,
         keeps_sound=True,
     ),

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from cvtool.formats.output import Output
 from cvtool.media.source import Source
 from cvtool.records import ClassTable, Record
@@ -35,6 +37,14 @@ class Writer(ABC):
 
         Returning early drops the input's remaining frames. Raising InputError fails this input alone.
         """
+
+    def restore(self, note: bytes) -> None:
+        """For a format that `gathers`: takes up a line that an earlier run left with `keep`."""
+        raise NotImplementedError
+
+    def keep(self, note: object) -> None:
+        if self.output.note:
+            self.output.note(msgspec.json.encode(note) + b"\n")
 
     def finish(self) -> None:  # noqa: B027
         """Called after the last input, unless the run was interrupted."""

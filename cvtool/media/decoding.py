@@ -11,6 +11,7 @@ from av.video.frame import PictureType
 
 from cvtool.media.frame import Size
 from cvtool.media.orientation import Orientation
+from cvtool.media.watchdog import Watched
 
 Packet: TypeAlias = "av.Packet[av.VideoStream]"
 
@@ -66,7 +67,8 @@ def _decode_from_key_frame(
             has_started = has_started or number == 0
             key_is_pending, lost_since_key = True, False
         try:
-            frames, is_lost = decoder.decode(packet), packet is not None and packet.is_corrupt
+            with Watched():
+                frames, is_lost = decoder.decode(packet), packet is not None and packet.is_corrupt
         except av.FFmpegError:
             frames, is_lost = [], True
         lost_since_key = lost_since_key or (is_lost and key_is_pending)

@@ -14,6 +14,7 @@ from cvtool.errors import InputError, reason
 from cvtool.media.colour import to_rgb
 from cvtool.media.frame import Frame, Pixels, Size, check_size
 from cvtool.media.source import spooled
+from cvtool.media.watchdog import Watched
 
 Image.MAX_IMAGE_PIXELS = None  # check_size applies our own, higher limit
 warnings.filterwarnings("ignore", module=r"PIL\.")  # remarks on odd metadata
@@ -125,7 +126,8 @@ def _read_sequence(image: Image.Image) -> Iterator[ImageFrame]:
     time = 0.0
     for index in count():
         try:
-            image.seek(index)
+            with Watched(image.width * image.height):
+                image.seek(index)
         except EOFError:
             if index < getattr(image, "n_frames", 0):
                 raise
@@ -147,7 +149,7 @@ def enable_heif() -> None:
 
 
 def _open(file: BinaryIO) -> Image.Image:
-    with _decoding():
+    with _decoding(), Watched():
         with suppress(UnidentifiedImageError):
             return Image.open(file, formats=_FORMATS)
         enable_heif()  # slow to import, so left until needed
@@ -155,7 +157,7 @@ def _open(file: BinaryIO) -> Image.Image:
 
 
 def _decode(image: Image.Image) -> Image.Image:
-    with _decoding():
+    with _decoding(), Watched(image.width * image.height):
         image.load()
         turn = _UPRIGHT.get(_orientation(image))
         return to_rgb(image) if turn is None else to_rgb(image).transpose(turn)
@@ -181,7 +183,8 @@ def _check_jpeg_is_whole(image: Image.Image, file: BinaryIO) -> None:
     decoder.options = {"err_detect": "explode"}
     file.seek(0)
     try:
-        decoder.decode(av.Packet(file.read()))
+        with Watched(image.width * image.height):
+            decoder.decode(av.Packet(file.read()))
     except av.InvalidDataError as error:
         raise InputError("damaged image: part of the picture is missing") from error
 

@@ -29,6 +29,10 @@ class Source:
     def suffix(self) -> str:
         return self.name.suffix.lower()
 
+    @property
+    def is_pipe(self) -> bool:
+        return is_pipe(self.path)
+
     def open(self) -> tuple[BinaryIO, bytes]:
         """The stream at its start, and its first bytes. A pipe is not read further than need be."""
         if self.problem:
@@ -48,6 +52,12 @@ class Source:
             return file, signature
         except (OSError, ValueError) as error:
             raise InputError(reason(error)) from error
+
+
+def is_pipe(path: str) -> bool:
+    """Or anything else that can be read only once."""
+    is_stored = os.path.isfile(path) or os.path.isdir(path)
+    return path == STANDARD_STREAM or (not is_stored and os.path.exists(path))
 
 
 def spooled(pipe: BinaryIO) -> BinaryIO:

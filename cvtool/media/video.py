@@ -5,7 +5,7 @@ import math
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from fractions import Fraction
 from itertools import chain
 from types import SimpleNamespace
@@ -22,6 +22,7 @@ from cvtool.media.decoding import FrameHeader, Packet, decode, without_harmless_
 from cvtool.media.frame import MAX_PIXELS, Frame, Pixels, Size, check_size
 from cvtool.media.orientation import Orientation
 from cvtool.media.truncation import is_cut_short
+from cvtool.media.watchdog import Watched, each_watched
 
 _log = logging.getLogger(__name__)
 
@@ -222,9 +223,9 @@ class Video:
         return without_harmless_breaks(self._demux())
 
     def _demux(self) -> Iterator[Packet]:
-        count = 0
+        count, packets = 0, self.container.demux(self.stream, *self.sound_streams)
         try:
-            for packet in self.container.demux(self.stream, *self.sound_streams):
+            for packet in packets if self._is_live else each_watched(packets):
                 if packet.size and packet.stream is not self.stream:
                     self.sound.append(packet)
                 elif packet.size:
@@ -242,7 +243,8 @@ def _open_container(file: BinaryIO) -> InputContainer:
     nameless = SimpleNamespace(read=file.read, seek=file.seek, tell=file.tell, seekable=file.seekable)
     options = _OPEN_OPTIONS if file.seekable() else _OPEN_OPTIONS | _LIVE_OPTIONS
     try:
-        return av.open(nameless, "r", container_options=options, metadata_errors="replace")
+        with Watched() if file.seekable() else nullcontext():
+            return av.open(nameless, "r", container_options=options, metadata_errors="replace")
     except (av.FFmpegError, OSError) as error:
         raise InputError("not an image or video, or its header is damaged") from error
 

@@ -10,6 +10,7 @@ import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
+from cvtool.cores import available_cores
 from cvtool.media.frame import Pixels
 from cvtool.media.sound import SoundTrack
 from cvtool.media.video import VideoFrame
@@ -111,7 +112,7 @@ def _add_video_stream(container: OutputContainer, first: VideoFrame, encoding: E
     odd = codec.width % 2 or codec.height % 2  # halved colour planes need even sides
     codec.pix_fmt = "yuv444p" if odd and encoding.pixel_format == "yuv420p" else encoding.pixel_format
     codec.time_base = stream.time_base = _TICK
-    codec.thread_type = "AUTO"
+    codec.thread_type, codec.thread_count = "AUTO", available_cores() + 1
     if aspect := first.video.stream.sample_aspect_ratio:
         codec.sample_aspect_ratio = 1 / aspect if first.orientation.swap_axes else aspect
     if encoding.pixel_format.startswith("yuv"):

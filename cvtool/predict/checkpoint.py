@@ -4,11 +4,13 @@ import hashlib
 import json
 import os
 import re
+import zlib
 from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from cvtool.checksums import checksum
 from cvtool.errors import CvtoolError, UsageError, reason, suggestion
 from cvtool.model_spec import SPEC_FILE, ModelSpec
 from cvtool.predict import hub
@@ -42,6 +44,11 @@ class Checkpoint(ABC):
     @property
     @abstractmethod
     def identity(self) -> str: ...
+
+    @property
+    def checksum(self) -> str:
+        """Of its content, so that a copy has the same."""
+        return f"{zlib.crc32(self.identity.encode()):08x}"
 
     @abstractmethod
     def folder(self) -> Path:
@@ -156,6 +163,14 @@ class LocalCheckpoint(Checkpoint):
     def identity(self) -> str:
         states = [file.stat() for file in self._files() if file.exists()]
         return repr([(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states])
+
+    @property
+    def checksum(self) -> str:
+        crc = 0
+        for path in filter(Path.exists, self._files()):
+            with path.open("rb") as file:
+                crc = checksum(file, crc)
+        return f"{crc:08x}"
 
     def folder(self) -> Path:
         if not any((self._folder / name).exists() for name in hub.WEIGHTS_FILES):

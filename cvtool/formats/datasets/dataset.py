@@ -23,6 +23,22 @@ class Dataset:
     format: str = ""
 
 
+class ClassIds:
+    """A class table that grows as labels are met."""
+
+    def __init__(self) -> None:
+        self.classes: dict[int, str] = {}
+        self._ids: dict[str, int] = {}
+
+    def of(self, label: str, wanted: int | None) -> int:
+        """A new label gets the id that it wants, if that is free."""
+        if label not in self._ids:
+            is_free = wanted is not None and wanted not in self.classes
+            self._ids[label] = (wanted or 0) if is_free else max(self.classes, default=0) + 1
+            self.classes[self._ids[label]] = label
+        return self._ids[label]
+
+
 @contextmanager
 def blaming(place: str) -> Iterator[None]:
     """Turns what parsers raise on a bad file into one line that names it."""

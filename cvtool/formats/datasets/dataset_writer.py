@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
+import msgspec
+
 from cvtool.errors import InputError
 from cvtool.formats.datasets.dataset import log
 from cvtool.formats.datasets.tree import IMAGE_FOLDERS, part_named
+from cvtool.formats.line_log import storable, stored_name
 from cvtool.formats.output import Output
 from cvtool.formats.writer import Result, Writer
 from cvtool.media.frame import Frame
@@ -18,6 +21,8 @@ from cvtool.media.source import STANDARD_STREAM, Source
 from cvtool.records import ClassTable, Object, Record
 from cvtool.regions import objects_in
 from cvtool.wording import examples, listed
+
+_NOTES = msgspec.json.Decoder(tuple[str, Record])
 
 
 @dataclass
@@ -69,8 +74,16 @@ class DatasetWriter(Writer):
                 record.width, record.height = frame.size
             if self.output.folder:
                 name = self._place_image(source, record, frame if is_extracted else None)
-            assert record.width and record.height
-            self.examples.append(Example(record, name, (record.width, record.height), objects_in(record)))
+            self._add(record, name)
+            self.keep((storable(str(name)), record))
+
+    def restore(self, note: bytes) -> None:
+        name, record = _NOTES.decode(note)
+        self._add(record, PurePath(stored_name(name)))
+
+    def _add(self, record: Record, name: PurePath) -> None:
+        assert record.width and record.height
+        self.examples.append(Example(record, name, (record.width, record.height), objects_in(record)))
 
     def finish(self) -> None:
         ids = {name: class_id for class_id, name in sorted(self.classes.items(), reverse=True)}
@@ -98,8 +111,7 @@ class DatasetWriter(Writer):
     def save(self, name: PurePath | str, content: bytes) -> None:
         """As `name` in the folder, or else as the run's one file."""
         if self.output.folder:
-            with self.output.create(PurePath(name)) as file:
-                file.write(content)
+            self.output.save(PurePath(name), content)
         else:
             self.output.send(content)
 
@@ -113,7 +125,8 @@ class DatasetWriter(Writer):
             number = "" if record.frame is None else f"_{record.frame:06d}"
             name = name.with_name(f"{name.stem}{number}.jpg")
             record.frame = record.time = None
-        target = self.output.claim(folder / name.with_suffix(".label"), ".label").with_suffix(name.suffix)
+        stem = self.output.claim(folder / name.with_suffix(".label"), ".label", is_file=False)
+        target = stem.with_suffix(name.suffix)
         if frame:
             from PIL import Image
 

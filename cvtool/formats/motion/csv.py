@@ -18,7 +18,9 @@ COLUMNS = ("path", "frame", "time", "type", "origin", *VECTOR_COLUMNS, "error")
 
 
 class VectorRowsWriter(MotionWriter):
-    request = Request(vectors=True)
+    @staticmethod
+    def request(settings: Settings) -> Request:
+        return Request(vectors=True)
 
     def __init__(self, output: Output, settings: Settings) -> None:
         super().__init__(output, settings)

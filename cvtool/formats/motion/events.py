@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from cvtool.errors import InputError
-from cvtool.formats.motion.writer import MotionWriter, field_of
+from cvtool.formats.motion.writer import MotionWriter, Settings, field_of
 from cvtool.formats.writer import Result
 from cvtool.media.source import Source
 from cvtool.motion.events import Event, EventFinder
@@ -17,7 +17,9 @@ from cvtool.records import PathRecord, Record
 
 
 class EventsWriter(MotionWriter):
-    request = Request(block=MACROBLOCK)
+    @staticmethod
+    def request(settings: Settings) -> Request:
+        return Request(block=MACROBLOCK)
 
     def write(self, source: Source, results: Iterator[Result]) -> None:
         finder = failure = None

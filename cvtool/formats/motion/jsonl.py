@@ -1,9 +1,11 @@
 """One JSON record per frame."""
 
 from cvtool.formats.jsonl import JsonlWriter
-from cvtool.formats.motion.writer import MotionWriter
+from cvtool.formats.motion.writer import MotionWriter, Settings
 from cvtool.motion.extraction import Request
 
 
 class FrameLinesWriter(JsonlWriter, MotionWriter):
-    request = Request(mean=True)
+    @staticmethod
+    def request(settings: Settings) -> Request:
+        return Request(mean=True)

@@ -1,7 +1,6 @@
 """The folder that mv-extractor's `extract_mvs` writes: an array per frame, and a list of frame types."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatch
@@ -10,9 +9,11 @@ from pathlib import Path, PurePath
 
 import numpy as np
 
+from cvtool.atomic import partial_name
 from cvtool.errors import CvtoolError
 from cvtool.formats.motion.archive import npy_header
-from cvtool.formats.motion.writer import MotionWriter, good_frames, vectors_of
+from cvtool.formats.motion.writer import MotionWriter, Settings, good_frames, vectors_of
+from cvtool.formats.output import Output
 from cvtool.formats.writer import Result
 from cvtool.media.source import Source
 from cvtool.motion.extraction import Request
@@ -25,12 +26,15 @@ _FRAME_FILES = "mvs-*.npy"
 class MvExtractorWriter(MotionWriter):
     """A single video fills the output folder itself; each of several gets a folder of its own."""
 
-    request = Request(vectors=True)
+    @staticmethod
+    def request(settings: Settings) -> Request:
+        return Request(vectors=True)
 
-    def check(self, sources: Iterable[Source]) -> None:
+    @staticmethod
+    def check(output: Output, settings: Settings, sources: Iterable[Source]) -> None:
         for source in sources:
             for name in (source.name.with_suffix(""), source.name):
-                self._check_free(PurePath() if self.settings.is_single_video else name)
+                _free_folder(output, PurePath() if settings.is_single_video else name)
 
     def write(self, source: Source, results: Iterator[Result]) -> None:
         frames = good_frames(results)
@@ -38,8 +42,9 @@ class MvExtractorWriter(MotionWriter):
         if first is None:
             return
         name = PurePath() if self.settings.is_single_video else self.output.claim(source.name, "")
-        folder = self._check_free(name)
-        partial = folder / f".cvtool-{secrets.token_hex(8)}.part"
+        folder = _free_folder(self.output, name)
+        assert self.output.sidecar
+        partial = folder / partial_name(self.output.sidecar.owner)
         try:
             # The list of types appears last, so a folder that has one is complete.
             with self.output.create(name / _TYPES) as types:
@@ -58,15 +63,17 @@ class MvExtractorWriter(MotionWriter):
         finally:
             shutil.rmtree(partial, ignore_errors=True)
 
-    def _check_free(self, name: PurePath) -> Path:
-        assert self.output.folder
-        folder = self.output.folder / name
-        present = os.listdir(folder / _VECTORS) if (folder / _VECTORS).exists() else []
-        if stranger := next((file for file in present if not fnmatch(file, _FRAME_FILES)), None):
-            raise CvtoolError(f"{folder / _VECTORS} holds {stranger}, which is never replaced; move it")
-        if (present or (folder / _TYPES).exists()) and not self.settings.overwrite:
-            raise CvtoolError(f"{folder} already holds motion vectors; add --overwrite to replace them")
-        return folder
+
+def _free_folder(output: Output, name: PurePath) -> Path:
+    assert output.folder
+    folder = output.folder / name
+    present = os.listdir(folder / _VECTORS) if (folder / _VECTORS).exists() else []
+    if stranger := next((file for file in present if not fnmatch(file, _FRAME_FILES)), None):
+        raise CvtoolError(f"{folder / _VECTORS} holds {stranger}, which is never replaced; move it")
+    if present and not (output.is_continued or output.manifest.lists(name / _TYPES)):
+        raise CvtoolError(f"{folder} holds vectors that are not cvtool's; choose another output")
+    output.check_free(folder / _TYPES)
+    return folder
 
 
 def _clear(folder: Path) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cvtool.formats.motion.archive import Archive
-from cvtool.formats.motion.writer import MotionWriter, field_of, good_frames, vectors_of
+from cvtool.formats.motion.writer import MotionWriter, Settings, field_of, good_frames, vectors_of
 from cvtool.formats.writer import Result
 from cvtool.media.source import Source
 from cvtool.motion.extraction import MotionFrame, Request
@@ -55,7 +55,9 @@ def _listed(archive: Archive, frames: Iterator[MotionFrame]) -> Iterator[MotionF
 
 
 class VectorsWriter(ArchiveWriter):
-    request = Request(vectors=True)
+    @staticmethod
+    def request(settings: Settings) -> Request:
+        return Request(vectors=True)
 
     def fill(self, archive: Archive, first: MotionFrame, frames: Iterator[MotionFrame]) -> None:
         vectors = archive.array("vectors", np.int16, (len(COLUMNS),))
@@ -67,9 +69,9 @@ class VectorsWriter(ArchiveWriter):
 
 
 class GridWriter(ArchiveWriter):
-    @property
-    def request(self) -> Request:
-        return Request(block=block_for(self.settings.cell))
+    @staticmethod
+    def request(settings: Settings) -> Request:
+        return Request(block=block_for(settings.cell))
 
     def fill(self, archive: Archive, first: MotionFrame, frames: Iterator[MotionFrame]) -> None:
         grid, accumulate = Grid(first.size, self.settings.cell), self.settings.accumulate

@@ -1,7 +1,7 @@
 """Each video with its motion drawn on it."""
 
 from cvtool.formats.motion.drawing import draw_arrows, draw_colours
-from cvtool.formats.motion.writer import MotionWriter, field_of
+from cvtool.formats.motion.writer import MotionWriter, Settings, field_of
 from cvtool.formats.pictures.copies import CopyWriter
 from cvtool.media.frame import Frame, Pixels
 from cvtool.motion.extraction import MotionFrame, Request
@@ -12,9 +12,9 @@ _STYLES = {"arrows": draw_arrows, "wheel": draw_colours}
 
 
 class MotionOverlayWriter(CopyWriter, MotionWriter):
-    @property
-    def request(self) -> Request:
-        return Request(block=block_for(self.settings.cell), pixels=True)
+    @staticmethod
+    def request(settings: Settings) -> Request:
+        return Request(block=block_for(settings.cell), pixels=True)
 
     def render(self, record: Record, frame: Frame) -> Pixels:
         assert isinstance(frame, MotionFrame)

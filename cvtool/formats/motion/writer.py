@@ -21,7 +21,6 @@ class Settings:
     style: str
     rules: EventRules
     is_single_video: bool
-    overwrite: bool
 
 
 class MotionWriter(Writer):
@@ -29,12 +28,13 @@ class MotionWriter(Writer):
         super().__init__(output, classes={})
         self.settings = settings
 
-    @property
+    @staticmethod
     @abstractmethod
-    def request(self) -> Request:
+    def request(settings: Settings) -> Request:
         """What this format needs to know about each frame."""
 
-    def check(self, sources: Iterable[Source]) -> None:
+    @staticmethod
+    def check(output: Output, settings: Settings, sources: Iterable[Source]) -> None:
         """Refuses, before any work, to replace results whose names `Output.check` cannot foresee."""
 
 

@@ -6,12 +6,14 @@ from pathlib import PurePath
 from typing import cast
 
 import av
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from cvtool.errors import InputError
 from cvtool.formats.datasets.mask_files import LEGEND
+from cvtool.formats.line_log import storable, stored_name
 from cvtool.formats.output import Output
 from cvtool.formats.palette import Colour, class_colour, numbered_colour
 from cvtool.formats.pictures.pieces import frame_tag, masks_of
@@ -22,13 +24,22 @@ from cvtool.media.image_writer import save_picture
 from cvtool.media.source import Source
 from cvtool.media.video import VideoFrame
 from cvtool.media.video_writer import VideoWriter, lossless
-from cvtool.records import ClassTable, Record
+from cvtool.records import ClassTable, Label, Record
 
 _COLUMNS = ("file", "frame", "value", "label", "class_id", "score", "colour")
 _BLACK = (0, 0, 0)
 _PALETTE_SIZE, _MOST_VALUES = 256, 65536
 
 Ids = NDArray[np.uint8 | np.uint16]
+
+
+class _Picture(msgspec.Struct):
+    """What the legend needs to know of one."""
+
+    file: str
+    frame: int | None
+    by_class: bool | None
+    labels: list[Label]
 
 
 class IdMapWriter(Writer):
@@ -53,8 +64,13 @@ class IdMapWriter(Writer):
             if _is_by_class(result.record) is not None or self._by_class is not None:
                 self._write_waiting()
 
+    def restore(self, note: bytes) -> None:
+        self._enter(msgspec.json.decode(note, type=_Picture))
+
     def finish(self) -> None:
         self._by_class = self._by_class is not False
+        if self._by_class:
+            self._list_classes()
         self._write_waiting()
 
     def _write_waiting(self) -> None:
@@ -92,32 +108,15 @@ class IdMapWriter(Writer):
 
     def _paint(self, record: Record, name: PurePath) -> tuple[Ids, list[Colour]]:
         """The ids of one picture, and the colours of the first 256."""
-        findings, masks = record.findings, masks_of(record)
-        if (by_class := _is_by_class(record)) is not None:
-            self._by_class = by_class
-        if self._by_class or (self._by_class is None and 0 in self.classes):
-            self._list_classes()
-            values: Sequence[int] = [self._class_value(found.label, found.class_id) for found in findings]
-            background, highest = self._unlabelled, max([self._unlabelled, *self._class_values.values()])
-            colours = {value: class_colour(label) for label, value in self._class_values.items() if label}
-        else:
-            values, background, highest = range(1, len(findings) + 1), 0, len(findings)
-            colours = {value: numbered_colour(value) for value in values}
-            self._legend.write(
-                csv_lines(
-                    [
-                        csv_path(str(name)),
-                        record.frame,
-                        value,
-                        found.label,
-                        found.class_id,
-                        found.score,
-                        _hex(colours[value]),
-                    ]
-                    for value, found in zip(values, findings, strict=True)
-                )
-            )
-        if highest >= _MOST_VALUES:
+        masks = masks_of(record)
+        labels = [
+            Label(label=each.label, class_id=each.class_id, score=each.score) for each in record.findings
+        ]
+        picture = _Picture(storable(str(name)), record.frame, _is_by_class(record), labels)
+        values, background, colours = self._enter(picture)
+        if picture.by_class is not None:
+            self.keep(picture)
+        if (highest := max([background, *colours])) >= _MOST_VALUES:
             raise InputError(f"has more than {_MOST_VALUES - 1:,} objects, which a 16-bit PNG cannot number")
         assert record.width and record.height
         ids = np.full(
@@ -125,6 +124,25 @@ class IdMapWriter(Writer):
         )
         paint_ids(masks, values, ids)
         return ids, [colours.get(value, _BLACK) for value in range(_PALETTE_SIZE)]
+
+    def _enter(self, picture: _Picture) -> tuple[Sequence[int], int, dict[int, Colour]]:
+        """Adds to the legend. Gives the value of each label, that of the rest, and the values' colours."""
+        if picture.by_class is not None:
+            self._by_class = picture.by_class
+        if self._by_class or (self._by_class is None and 0 in self.classes):
+            self._list_classes()
+            values = [self._class_value(each.label, each.class_id) for each in picture.labels]
+            colours = {value: class_colour(label) for label, value in self._class_values.items() if label}
+            return values, self._unlabelled, colours
+        file = csv_path(stored_name(picture.file))
+        colours = {value: numbered_colour(value) for value in range(1, len(picture.labels) + 1)}
+        self._legend.write(
+            csv_lines(
+                [file, picture.frame, value, each.label, each.class_id, each.score, _hex(colour)]
+                for (value, colour), each in zip(colours.items(), picture.labels, strict=True)
+            )
+        )
+        return list(colours), 0, colours
 
     def _list_classes(self) -> None:
         """Once: the unlabelled value and every known class, whether or not it is ever found."""
