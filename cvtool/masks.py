@@ -41,6 +41,12 @@ class Patch:
         rows, columns = self.window
         return columns.start, rows.start, columns.stop, rows.stop
 
+    @property
+    def float_box(self) -> Box:
+        """As a record holds it, so that it reads back as it was written."""
+        left, top, right, bottom = map(float, self.box)
+        return left, top, right, bottom
+
     @classmethod
     def decode(cls, mask: Mask) -> Self:
         """The smallest patch that holds all of `mask`."""

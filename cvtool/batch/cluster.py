@@ -3,13 +3,17 @@
 Only names go out and only records come back, so every machine must see the inputs under the same path.
 """
 
+import io
 import logging
 import os
+import secrets
+import signal
+import sys
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, redirect_stdout, suppress
 from itertools import islice
 from queue import Queue
 from typing import Any
@@ -24,8 +28,6 @@ from cvtool.media import watchdog
 from cvtool.media.source import Source
 from cvtool.records import Record
 
-os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-
 Start = Callable[[str, int], MakeJobs]
 """Called on a worker with its device and its number of threads. Loads the model."""
 
@@ -35,25 +37,44 @@ _THREADS_PER_WORKER = 4
 _INPUTS_PER_WORKER = {"cpu": 4, "cuda": 32}
 
 
+class _BytesOnly(io.StringIO):
+    """Ray prints its remarks on standard output, where only our data may go."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.buffer = sys.stdout.buffer
+
+    def write(self, text: str) -> int:
+        return len(text)
+
+
 @contextmanager
 def connected(address: str) -> Iterator[None]:
-    if is_private := address == "local":
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    settings: dict[str, object] = {}
+    if address == "local":
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system, keeps Ray to loopback
+        os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
+        settings = {
+            "num_cpus": available_cores(),
+            "include_dashboard": False,
+            "_node_ip_address": "127.0.0.1",
+        }
     try:
         import ray
     except ImportError as error:
         raise CvtoolError("--ray needs Ray: install cvtool with its `ray` extra") from error
-    private = {"num_cpus": available_cores(), "include_dashboard": False, "_node_ip_address": "127.0.0.1"}
-    try:
-        ray.init(
-            address, logging_level=logging.CRITICAL, log_to_driver=False, **(private if is_private else {})
-        )
-    except (OSError, ValueError, RuntimeError) as error:
-        raise CvtoolError(f"cannot reach Ray at {address}: {reason(error)}") from error
-    try:
-        yield
-    finally:
-        ray.shutdown()
+    stop = signal.getsignal(signal.SIGTERM)
+    with redirect_stdout(_BytesOnly()):
+        try:
+            ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False, **settings)
+        except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+            raise CvtoolError(f"cannot reach Ray at {address}: {reason(error)}") from error
+        signal.signal(signal.SIGTERM, stop)  # Ray has put its own in place
+        try:
+            yield
+        finally:
+            ray.shutdown()
 
 
 class _Model:

@@ -51,7 +51,7 @@ class NumberedInstances(TrainedPredictor):
             if patch.inside.sum() >= least_area and self._wanted(label, score):
                 mask = patch.encode(ids.shape)
                 record.objects.append(
-                    Object(label=label, class_id=class_id, score=score, box=patch.box, mask=mask)
+                    Object(label=label, class_id=class_id, score=score, box=patch.float_box, mask=mask)
                 )
         record.objects.sort(key=lambda found: -(found.score or 0))
 

@@ -53,7 +53,7 @@ class BrightPixels:
             inside[rows] = pixels[rows].mean(2) > 128
             if inside.any():
                 mask = Patch(inside).encode(inside.shape)
-                box = Patch.decode(mask).box
+                box = Patch.decode(mask).float_box
                 record.objects.append(Object(label="bright", class_id=1, score=0.9, box=box, mask=mask))
         record.embedding = pixels.mean((0, 1)).tolist()
 

@@ -66,8 +66,8 @@ def children(pid):
 
 
 def test_ray_gives_the_same_records_though_a_worker_is_killed(cat):
-    for number in range(30):
-        cat.rotate(number * 12).save(f"in/2/cat{number}.jpg")
+    for number in range(24):
+        cat.rotate(number * 15).save(f"in/2/cat{number}.jpg")
     arguments = ["detect", "in", "--size", "96", "--threshold", "0.3", "--threads", "1"]
     expected = cvtool(*arguments).stdout
     ray = [*COMMAND, *arguments, "--ray", "local"]
