@@ -37,15 +37,14 @@ _THREADS_PER_WORKER = 4
 _INPUTS_PER_WORKER = {"cpu": 4, "cuda": 32}
 
 
-class _BytesOnly(io.StringIO):
+class _BytesOnly(io.TextIOWrapper):
     """Ray prints its remarks on standard output, where only our data may go."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.buffer = sys.stdout.buffer
 
     def write(self, text: str) -> int:
         return len(text)
+
+    def close(self) -> None:
+        """The buffer is only borrowed."""
 
 
 @contextmanager
@@ -65,7 +64,7 @@ def connected(address: str) -> Iterator[None]:
     except ImportError as error:
         raise CvtoolError("--ray needs Ray: install cvtool with its `ray` extra") from error
     stop = signal.getsignal(signal.SIGTERM)
-    with redirect_stdout(_BytesOnly()):
+    with redirect_stdout(_BytesOnly(sys.stdout.buffer)):
         try:
             ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False, **settings)
         except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:

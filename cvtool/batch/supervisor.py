@@ -10,7 +10,6 @@ import os
 import secrets
 import select
 import signal
-import socket
 import threading
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing, suppress
@@ -96,19 +95,19 @@ def cause_of_death(status: int) -> str:
 
 
 class _Child:
-    def __init__(self, pid: int, line: socket.socket) -> None:
+    def __init__(self, pid: int, line: int) -> None:
         self._pid, self._line = pid, line
         self.was_told_to_stop = False
 
     @classmethod
     def start(cls) -> "_Child | None":
         """None in the child itself."""
-        ours, theirs = socket.socketpair()
+        ours, theirs = os.pipe()
         signal.pthread_sigmask(signal.SIG_BLOCK, STOPPING_SIGNALS)  # until `wait` can pass them on
         if pid := os.fork():
-            theirs.close()
+            os.close(theirs)
             return cls(pid, ours)
-        ours.close()
+        os.close(ours)
         threading.Thread(target=_keep_watch, args=(theirs,), daemon=True).start()
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPPING_SIGNALS)
         return None
@@ -118,11 +117,11 @@ class _Child:
         handlers = {number: signal.signal(number, self._pass_on) for number in heeded_signals()}
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPPING_SIGNALS)
         silence = 0
-        with self._line as line:
+        with open(self._line, "rb", 0) as line:
             while silence < _LONGEST_SILENCE:
                 if not select.select([line], [], [], 1)[0]:
                     silence = silence + 1 if is_busy() else 0
-                elif line.recv(4096):
+                elif line.read(4096):
                     silence = 0
                 else:
                     break
@@ -139,10 +138,12 @@ class _Child:
             os.kill(self._pid, number)
 
 
-def _keep_watch(parent: socket.socket) -> None:
-    """Ends this process with its parent, or when a decoder hangs."""
-    with suppress(OSError):
-        while not select.select([parent], [], [], 1)[0] and not watchdog.tick():
-            with suppress(BlockingIOError):  # the parent is suspended
-                parent.send(b".", socket.MSG_DONTWAIT)
+def _keep_watch(line: int) -> None:
+    """Gives the parent a sign of life each second. Ends this process with it, or when a decoder hangs."""
+    os.set_blocking(line, False)
+    hang_up = select.poll()
+    hang_up.register(line, select.POLLHUP)
+    while not hang_up.poll(1000) and not watchdog.tick():
+        with suppress(OSError):
+            os.write(line, b".")
     os._exit(watchdog.HUNG)

@@ -44,7 +44,7 @@ class Output(ExitStack):
         self.folder = Path(path) if is_folder else None
         self.file = None if is_folder or path == STANDARD_STREAM else Path(path)
         place = self.folder or (self.file if self.file and not _is_special(self.file) else None)
-        self.sidecar = place and sidecar.Sidecar(place, is_folder, shard)
+        self.sidecar = sidecar.Sidecar(place, is_folder, shard) if place else None
         """None for a pipe or a device."""
         self.overwrite = overwrite
         self._is_input = is_input
