@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from benchmarks.gpu_timing import DEVICE, TOY, compare
 from benchmarks.harness import CVTOOL, ROOT, at_least, measure, run_parts, scratch
-from cvtool.backends.hardware import available_cores
+from cvtool.cores import available_cores
 from cvtool.models.kernels.resize import Encoding, resize_onto
 from cvtool.models.kernels.upsample import upsample_and_decide
 

@@ -30,7 +30,7 @@ def content(path: Path) -> list[tuple[str, bytes]]:
 
 
 def kills() -> None:
-    """Each kill falls at a random moment of what an unbroken run takes; a run that ends starts a new trial."""
+    """Each kill falls at a random moment of what an unbroken run takes; a run that ends starts anew."""
     chance = random.Random(0)
     with scratch() as folder:
         trials = [
