@@ -2,13 +2,16 @@
 
 import math
 import signal
+import sys
 from collections.abc import Iterator
 from itertools import count
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from cvtool.errors import CvtoolError
 from cvtool.training.data import Tensors
 from cvtool.training.task import Probe, Task
 
@@ -17,7 +20,7 @@ def derived_seed(*numbers: int) -> int:
     return int(np.random.SeedSequence(numbers).generate_state(1)[0])
 
 
-class Batches(Dataset[Tensors]):
+class Batches:
     def __init__(self, task: Task, probe: Probe, batch_size: int, seed: int) -> None:
         self._task, self._probe, self._seed = task, probe, seed
         self.batch_size = batch_size
@@ -38,16 +41,26 @@ class Batches(Dataset[Tensors]):
         return self._task.batch(images, self._probe)
 
     def starting_at(self, step: int, workers: int, pinned: bool) -> Iterator[Tensors]:
-        return iter(
-            DataLoader(
-                self,
-                batch_size=None,
-                sampler=count(step),
-                num_workers=workers,
-                pin_memory=pinned,
-                worker_init_fn=_ignore_sigterm,
-            )
+        loader = DataLoader(
+            cast(Dataset[int], range(sys.maxsize)),
+            batch_size=None,
+            sampler=count(step),
+            collate_fn=cast(Any, self._batch_or_error),
+            num_workers=workers,
+            pin_memory=pinned,
+            worker_init_fn=_ignore_sigterm,
         )
+        for batch in loader:
+            if isinstance(batch, CvtoolError):
+                raise batch
+            yield batch
+
+    def _batch_or_error(self, step: int) -> Tensors | CvtoolError:
+        """Raised in a worker, an error would arrive with its traceback in its message."""
+        try:
+            return self[step]
+        except CvtoolError as error:
+            return error
 
 
 def _ignore_sigterm(worker: int) -> None:

@@ -3,9 +3,10 @@
 A step never waits for the device. This file imports nothing that a bare machine with a GPU lacks.
 """
 
+import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from torch.nn.attention import sdpa_kernel
 
 from cvtool.backends.hardware import Hardware
 from cvtool.backends.torch_network import ATTENTION, checked_device
-from cvtool.errors import CvtoolError, UsageError
+from cvtool.errors import CvtoolError, UsageError, reason
 from cvtool.models.kernels import uses_triton
 from cvtool.models.parts import Part, working_on
 from cvtool.models.stages import Trainable
@@ -114,8 +115,7 @@ class Learner:
         torch.manual_seed(seed + 1)
         with working_on(whole):
             batch = self._task.on_device(batch)
-        with self._using_compiled():
-            loss = ranks.summed(self._accumulate(batch, whole, seed))
+        loss = ranks.summed(self._with_compiled_layers(lambda: self._accumulate(batch, whole, seed)))
         ranks.sum_gradients(parameters)
         norm = torch.nn.utils.clip_grad_norm_(parameters, self._task.largest_gradient, foreach=True)
         self._has_diverged.masked_fill_(~(loss + norm).isfinite(), 1)
@@ -171,16 +171,21 @@ class Learner:
         with mixed_precision(self._hardware), sdpa_kernel(ATTENTION), statistics:
             return self._task.loss(self.model, *part)
 
-    @contextmanager
-    def _using_compiled(self) -> Iterator[None]:
+    def _with_compiled_layers(self, learn: Callable[[], Tensor]) -> Tensor:
         """Only within a step: validation would compile again for each of its shapes."""
-        for layer, forward in self._compiled.items():
-            vars(layer)["forward"] = forward
-        try:
-            yield
-        finally:
-            for layer in self._compiled:
-                del layer.forward
+        if layers := self._compiled:
+            try:
+                for layer, forward in layers.items():
+                    vars(layer)["forward"] = forward
+                return learn()
+            except RuntimeError as error:
+                logging.getLogger("cvtool").warning(f"going on without compiling: {reason(error)[:200]}")
+                self._compiled, self._replay = {}, None
+                self._optimizer.zero_grad()
+            finally:
+                for layer in layers:
+                    del layer.forward
+        return learn()
 
     def tensors(self) -> dict[str, Tensor]:
         """Raises Diverged rather than hand out weights that are not finite."""

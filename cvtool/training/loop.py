@@ -87,7 +87,7 @@ class Loop:
         workers = min(8, hardware.threads // 8) if hardware.device == "cpu" else min(16, hardware.threads - 1)
         self._save()
         with _signals_held() as self._signals:
-            batches = self._batches.starting_at(state.step, workers, hardware.device.startswith("cuda"))
+            batches = self._batches.starting_at(state.step, workers, hardware.uses_cuda)
             self._compile_at = state.step + _STEPS_BEFORE_COMPILING
             try:
                 while state.step < self._schedule.total_steps and state.progress < 1:
@@ -101,6 +101,10 @@ class Loop:
                     if stop:
                         self._listener.note(f"stopped and saved at step {state.step:,}; --resume continues")
                         raise Stopped(stop)
+            except torch.OutOfMemoryError as error:
+                raise CvtoolError(
+                    f"{hardware.device} is out of memory; lower --batch-size or --size"
+                ) from error
             except Diverged as error:
                 raise CvtoolError(
                     f"training diverged at step {state.step - len(self._unread):,}: {error}. The run keeps "

@@ -128,6 +128,15 @@ def test_compiled_steps_equal_plain_ones(name, device, monkeypatch):
     assert not any("forward" in vars(layer) for layer in compiled.model.modules())
 
 
+def test_training_goes_on_if_compiling_fails(device, monkeypatch, caplog):
+    monkeypatch.setattr(learner, "uses_triton", lambda tensor: True)
+    monkeypatch.setattr(torch, "compile", Mock(return_value=Mock(side_effect=RuntimeError("no compiler"))))
+    make_learner, make_batch = MODELS["mgm"]
+    taught = make_learner(device, "fp32")
+    assert taught.compile() and trained(taught, make_batch, steps=2)[0].isfinite().all()
+    assert caplog.text.count("no compiler") == 1
+
+
 def test_colours_vary_as_torchvision_varies_them(device):
     pixels = torch.randint(256, (3, 9, 7, 3), dtype=torch.uint8, device=device)
     torch.manual_seed(0)

@@ -11,6 +11,7 @@ from cvtool.atomic import atomic_file
 from cvtool.backends.hardware import Hardware
 from cvtool.errors import CvtoolError, Stopped
 from cvtool.training import run_folder
+from cvtool.training.batches import Batches
 from cvtool.training.data import Limit
 from cvtool.training.finetune import finetune
 from cvtool.training.run_folder import RunFolder
@@ -79,6 +80,12 @@ def test_a_time_limit_on_resuming_steps_back_by_the_tasks_own_length(clips, monk
         train(max_time=100)
     (state,) = (each for each in loop.call_args.args if isinstance(each, State))
     assert state.progress == before / 2 > 0
+
+
+def test_an_error_in_a_loader_stays_one_line():
+    task = Mock(epoch=[0], batch=Mock(side_effect=CvtoolError("a.png: gone")))
+    with pytest.raises(CvtoolError, match=r"^a\.png: gone$"):
+        next(Batches(task, None, 1, seed=0).starting_at(0, workers=1, pinned=False))
 
 
 def test_unreadable_videos_take_no_place_in_validation():
