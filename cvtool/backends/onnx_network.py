@@ -2,7 +2,6 @@
 
 import io
 import warnings
-from typing import Any
 
 import onnx
 import onnx_ir as ir
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 
 from cvtool.backends.network import Recipe
 from cvtool.backends.onnx_graph import OPSET, Value, spliced
+from cvtool.backends.onnx_operators import register_operators
 from cvtool.errors import CvtoolError, reason
 from cvtool.models.stages import Stage
 
@@ -34,6 +34,7 @@ class OnnxNetwork:
             name: [axis - 1 for axis in first.free_axes.get(position, ())]
             for position, name in enumerate(names)
         }
+        register_operators()
         try:
             with warnings.catch_warnings(action="ignore"), torch.no_grad():
                 # Traced, as for OpenVINO, so that both take the same branches. torch.export would also
@@ -51,22 +52,6 @@ class OnnxNetwork:
             cause = reason(error).split(". ")[0]
             raise CvtoolError(f"torch cannot write {model} as ONNX: {cause}") from error
         return ir.from_proto(onnx.load_from_string(file.getvalue())).graph
-
-
-def _unflatten(graph: Any, tensor: Any, axis: Any, lengths: Any) -> Any:
-    """In place of torch's translation, after which it takes the example's shape for that of every picture."""
-    rank, shape = tensor.type().dim(), graph.op("Shape", tensor)
-    axis = axis.node().t("value").item() % rank
-    parts = [
-        lengths
-        if each == axis
-        else graph.op("Gather", shape, graph.op("Constant", value_t=torch.tensor([each])))
-        for each in range(rank)
-    ]
-    return graph.op("Reshape", tensor, graph.op("Concat", *parts, axis_i=0))
-
-
-torch.onnx.register_custom_op_symbolic("aten::unflatten", _unflatten, OPSET)  # type: ignore[attr-defined]
 
 
 class _Unbatched(nn.Module):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cvtool.backends.onnx_graph import Value, cast, constant, count, joined, length, op, part
-from cvtool.export.pictures import at_corners, longest, resized, shortest, size_of
+from cvtool.export.pictures import at_corners, longest, resized, scaled_within, size_of
 from cvtool.export.ports import BOXES, CLASS_IDS, IMAGE, SCORES, Results
 from cvtool.predict.detector import GRID, Detector, usual_long_side
 from cvtool.predict.detr import DetrDetector
@@ -49,10 +49,10 @@ def detr_look(
         _size_on_grid(size, detector.size or 0) if detector.is_run else _fitted_size(size, *detector.limits)
     )
     boxes, scores, places, *extras = detector.network(resized(image, seen))
-    is_kept = op.GreaterOrEqual(scores, detector.threshold - _ROUNDING)
+    is_kept = is_sure(detector, scores)
     if not every_class:
         is_kept = op.And(is_kept, part(constant(detector.is_wanted & detector.is_thing), places))
-    queries = _best_first(scores, is_kept)
+    queries = best_first(scores, is_kept)
     return Found(boxes, scores, places).only(queries), queries, extras
 
 
@@ -68,9 +68,9 @@ def yolo_boxes(detector: YoloDetector) -> Results:
     boxes, scores = detector.network(op.Pad(resized(image, seen), margins, constant(PADDING, np.uint8)))
     found = _suppressed(boxes, scores * constant(detector.is_wanted, np.float32), detector)
     boxes = op.Clip((found.boxes - at_corners(before)) / at_corners(seen), 0.0, 1.0)
-    starts, ends = op.Split(boxes, axis=1, num_outputs=2, _outputs=2)
-    is_inside = op.Greater(op.ReduceMin(ends - starts, [1], keepdims=0), 0.0)
-    return found._replace(boxes=boxes).only(_best_first(found.scores, is_inside)).results(detector, image)
+    return (
+        found._replace(boxes=boxes).only(best_first(found.scores, has_area(boxes))).results(detector, image)
+    )
 
 
 def _suppressed(boxes: Value, scores: Value, detector: YoloDetector) -> Found:
@@ -89,17 +89,22 @@ def _suppressed(boxes: Value, scores: Value, detector: YoloDetector) -> Found:
     return Found(part(boxes, anchors), part(flat, anchors * len(detector.classes) + places), places)
 
 
-def _best_first(scores: Value, is_kept: Value) -> Value:
+def is_sure(detector: Detector, scores: Value) -> Value:
+    return op.GreaterOrEqual(scores, detector.threshold - _ROUNDING)
+
+
+def has_area(boxes: Value) -> Value:
+    starts, ends = op.Split(boxes, axis=1, num_outputs=2, _outputs=2)
+    return op.Greater(op.ReduceMin(ends - starts, [1], keepdims=0), 0.0)
+
+
+def best_first(scores: Value, is_kept: Value) -> Value:
     ranked = op.Pad(op.Where(is_kept, scores, -1.0), [0, 1], -1.0)  # never empty
     return op.TopK(ranked, joined(count(is_kept)), _outputs=2)[1]
 
 
 def _fitted_size(size: Value, short_side: int, long_side: int | None = None) -> Value:
-    """In doubles, to round as Python does: one pixel more would move every box a little."""
-    short, long = cast(shortest(size), np.float64), cast(longest(size), np.float64)
-    scaled = op.Min(short * (long_side or usual_long_side(short_side)) / long, short_side)
-    new_short, new_long = op.Max(cast(op.Round(scaled), np.int64), 1), cast(scaled * long / short, np.int64)
-    return op.Where(op.Equal(size, shortest(size)), new_short, new_long)
+    return scaled_within(size, short_side, long_side or usual_long_side(short_side))
 
 
 def _size_on_grid(size: Value, short_side: int) -> Value:

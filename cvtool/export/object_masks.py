@@ -17,12 +17,11 @@ from cvtool.backends.onnx_graph import (
 )
 from cvtool.export.detectors import detr_look
 from cvtool.export.pictures import at_corners, resized, size_of, stretched, winners
-from cvtool.export.ports import BOXES, CLASS_IDS, IMAGE, LABEL_MAP, MASKS, PLANE, SCORES, Port, Results
+from cvtool.export.ports import BOXES, IMAGE, MASKS, Results
+from cvtool.export.scenes import owners_of, segments
 from cvtool.predict.box_masks import BOX_MARGIN, SPECK_SHARE, BoxMasks
 from cvtool.predict.detr_masks import LARGEST_SPECK, LEAST_LOGIT, DetrInstances, DetrScenes
 
-_SEGMENT_MAP = Port("segment_map", np.int32, PLANE, "Each pixel's segment, counting from 0; -1 for none.")
-_THINGS = Port("things", np.bool_, ("segments",), "Whether each is one object, or all of some stuff.")
 _BELOW_ANY_LOGIT = -1e30
 
 
@@ -63,23 +62,8 @@ def detr_scenes(detector: DetrScenes) -> Results:
     # A first plane, with a class of its own, takes the pixels that no query wants.
     planes = op.Pad(planes, [1, 0, 0, 0, 0, 0], LEAST_LOGIT if detector.is_run else _BELOW_ANY_LOGIT)
     places = op.Pad(found.places + 1, [1, 0])
-    class_ids = part(constant([-1, *detector.classes]), places)
-    is_thing = part(
-        constant([False, *(each not in detector.spec.stuff for each in detector.classes)]), places
-    )
-    first_alike = op.ArgMax(cast(op.Equal(op.Unsqueeze(places, [1]), places), np.int32), axis=1, keepdims=0)
-    owners = op.Where(is_thing, op.Range(0, length(places), 1), first_alike)
-    ids = _without_specks(planes, owners, size_of(image))
-    is_wanted = part(constant([False, *detector.is_wanted]), places)
-    is_kept = op.And(is_wanted, op.Greater(tally(ids, length(places)), 0))
-    numbers = op.Where(is_kept, op.CumSum(cast(is_kept, np.int64), 0) - 1, -1)
-    return {
-        LABEL_MAP: part(op.Where(is_kept, class_ids, -1), ids),
-        _SEGMENT_MAP: part(numbers, ids),
-        SCORES._replace(shape=_THINGS.shape): op.Compress(op.Pad(found.scores, [1, 0]), is_kept),
-        CLASS_IDS._replace(shape=_THINGS.shape): op.Compress(class_ids, is_kept),
-        _THINGS: op.Compress(is_thing, is_kept),
-    }
+    ids = _without_specks(planes, owners_of(detector, places), size_of(image))
+    return segments(detector, ids, places, op.Pad(found.scores, [1, 0]))
 
 
 def _mask_logits(detector: DetrInstances, query: Value, extras: list[Value]) -> Value:

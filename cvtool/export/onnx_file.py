@@ -11,9 +11,11 @@ from cvtool import __version__
 from cvtool.backends.hardware import ONNX_GRAPH
 from cvtool.backends.onnx_graph import new_graph
 from cvtool.errors import UsageError
-from cvtool.export import dense, detectors, object_masks, whole_pictures
+from cvtool.export import adapted, dense, detectors, object_masks, whole_pictures
 from cvtool.export.ports import BOXES, Results
 from cvtool.predict import tasks
+from cvtool.predict.adapter.predictors import AdaptedClassifier, BoxFinder, PixelLabeller
+from cvtool.predict.adapter.queries import SceneParser
 from cvtool.predict.boundary import BoundaryInstances
 from cvtool.predict.box_masks import BoxMasks
 from cvtool.predict.checkpoint import find_checkpoint
@@ -48,6 +50,10 @@ _GRAPHS: dict[type, Callable[..., Results]] = {
     ColouredInstances: dense.colours,
     ImageClassifier: whole_pictures.probabilities,
     Embedder: whole_pictures.embedding,
+    AdaptedClassifier: adapted.probabilities,
+    BoxFinder: adapted.boxes,
+    PixelLabeller: adapted.label_map,
+    SceneParser: adapted.scenes,
 }
 _PREDICTORS: dict[str, Callable[[Request], Any]] = {
     "detect": tasks.detector,
@@ -82,7 +88,7 @@ def onnx_file(request: Request, task: str | None = None) -> bytes:
 
 def _check(request: Request, predictor: object) -> None:
     if type(predictor) not in _GRAPHS:
-        raise UsageError(f"{request.model} cannot be exported to ONNX for this task")
+        raise UsageError(f"{request.model} cannot be exported for this task; see docs/export.md")
     if (request.threshold is not None or request.labels) and not isinstance(predictor, Detector):
         raise UsageError(f"--threshold and --classes are for detectors; {request.model} exports all results")
     if request.size and isinstance(predictor, BoxMasks):

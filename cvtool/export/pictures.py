@@ -24,15 +24,25 @@ def with_short_side(size: Value, short_side: Value) -> Value:
     return size * short_side / shortest(size)
 
 
+def scaled_within(size: Value, short_side: int, long_side: int | None) -> Value:
+    """As `fitted_size`. In doubles, to round as Python does: one pixel more would move every box a little."""
+    short, long = cast(shortest(size), np.float64), cast(longest(size), np.float64)
+    scaled = op.Min(short * long_side / long, short_side) if long_side else constant(short_side, np.float64)
+    new_short, new_long = op.Max(cast(op.Round(scaled), np.int64), 1), cast(scaled * long / short, np.int64)
+    return op.Where(op.Equal(size, shortest(size)), new_short, new_long)
+
+
 def at_corners(size: Value) -> Value:
     """Width, height, width, height, to go with boxes."""
     return cast(part(size, [1, 0, 1, 0]), np.float32)
 
 
-def resized(pixels: Value, size: Value, mode: str = "linear") -> Value:
-    """Of (H, W, 3) uint8."""
+def resized(pixels: Value, size: Value, mode: str = "linear", antialias: bool = True) -> Value:
+    """Of (H, W, 3)."""
     planes = op.Unsqueeze(op.Transpose(pixels, perm=[2, 0, 1]), [0])
-    planes = op.Resize(planes, None, None, joined(1, 3, size), mode=mode, **_ANTIALIASED)
+    planes = op.Resize(
+        planes, None, None, joined(1, 3, size), mode=mode, **(_ANTIALIASED if antialias else {})
+    )
     return op.Transpose(op.Squeeze(planes, [0]), perm=[1, 2, 0])
 
 

@@ -15,7 +15,10 @@ _EMBEDDING = Port("embedding", np.float32, ("features",), "Not normalised; compa
 
 
 def probabilities(classifier: WholePicturePredictor) -> Results:
-    chances = _mean_output(classifier)
+    return class_results(classifier, _mean_output(classifier))
+
+
+def class_results(classifier: WholePicturePredictor, chances: Value) -> Results:
     likeliest = part(constant(list(classifier.classes)), op.ArgMax(chances, keepdims=0))
     return {_PROBABILITIES: chances, _CLASS_ID: likeliest}
 

@@ -21,7 +21,7 @@ def invoke(*arguments):
     return CliRunner().invoke(group, arguments, catch_exceptions=False).stdout
 
 
-def test_the_guides_example_prints_what_detect_finds(monkeypatch, capsys):
+def test_the_guides_example_prints_what_detect_finds(capsys):
     save_random_detr("model", "test_resnet")
     Image.fromarray(photo((150, 101))).save("photo.jpg")
     options = ("--threshold", "0.1", "--size", "100")
@@ -31,7 +31,6 @@ def test_the_guides_example_prints_what_detect_finds(monkeypatch, capsys):
     assert (metadata["task"], metadata["threshold"], metadata["model"]) == ("detect", "0.1", "model")
     assert list(json.loads(metadata["inputs"])) == ["image"]
 
-    monkeypatch.setenv("CVTOOL_BACKEND", "torch")
     expected = json.loads(invoke("detect", "photo.jpg", "-m", "model", *options))["objects"]
     capsys.readouterr()
     exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL)[1], {})

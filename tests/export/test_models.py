@@ -1,11 +1,9 @@
 """Each kind of model in ONNX Runtime, against the predictor that its command runs."""
 
-import msgspec
 import numpy as np
 import pytest
 import torch
 import transformers
-from scipy.optimize import linear_sum_assignment
 
 from cvtool.predict import tasks
 from cvtool.predict.box_masks import BoxMasks
@@ -13,62 +11,24 @@ from cvtool.predict.colorrl import objects_of
 from cvtool.predict.pieces import separate
 from cvtool.predict.request import Request
 from cvtool.records import Object
-from tests.export.samples import CLASSES, VIT, Exported, Picture, loaded, photo, record_of, save_run, save_sam
-from tests.support import decoded, save_random_detr
+from tests.export.comparing import (
+    SIZES,
+    assert_same_labels,
+    assert_same_maps,
+    assert_same_masks,
+    assert_same_objects,
+    assert_same_scenes,
+    compared,
+)
+from tests.export.samples import CLASSES, VIT, Exported, Picture, loaded, photo, save_run, save_sam
+from tests.support import save_random_detr
 from tests.video.samples import save_videomae
 
-# None is the size of a trace.
-SIZES = [(150, 101), (67, 230), (40, 40)]
 # The middle square is always cut by Pillow.
 CROP_NOISE = 0.01
 ANCHORS = [[5, 7], [9, 15], [17, 12], [15, 30], [31, 22], [30, 60], [58, 45], [70, 80], [90, 85]]
 DETR = {"width": 128, "feed_forward_width": 32, "encoder_layers": 1, "decoder_layers": 1, "queries": 12}
 DETR |= {"other_classes": 2, "looks_closer": True, "masks": True, "guided": True}
-
-
-@pytest.fixture(autouse=True)
-def _compile_nothing(monkeypatch):
-    monkeypatch.setenv("CVTOOL_BACKEND", "torch")
-
-
-def compared(request, predictor, task=None, sizes=SIZES):
-    exported, predictor = Exported.of(request, task), loaded(predictor(request))
-    return [(exported(image=pixels), record_of(predictor, pixels)) for pixels in map(photo, sizes)]
-
-
-def flags_of(found):
-    return decoded(msgspec.to_builtins(found.mask))
-
-
-def assert_same_objects(pairs):
-    assert all(record.objects for _, record in pairs)
-    for results, record in pairs:
-        assert (np.diff(results["scores"]) <= 0).all()
-        theirs = np.array([[*found.box, found.score * 100, found.class_id * 100] for found in record.objects])
-        ours = np.column_stack([results["boxes"], results["scores"] * 100, results["class_ids"] * 100])
-        gaps = np.abs(ours - theirs[:, None]).max(2)
-        _, order = linear_sum_assignment(gaps)  # scores that are nearly equal may swap
-        assert len(ours) == len(theirs) and gaps[range(len(theirs)), order].max() < 0.03
-        assert ("masks" in results) == (record.objects[0].mask is not None)
-        if "masks" in results:
-            assert_same_masks(results["masks"][order], record.objects)
-
-
-def assert_same_masks(masks, objects):
-    expected = np.array(list(map(flags_of, objects)))
-    assert expected.any() and masks.shape == expected.shape
-    assert (masks != expected).sum() <= 0.002 * expected.sum()
-
-
-def painted(record, values):
-    plane = np.full((record.segments[0].mask.size), -1)
-    for segment, value in zip(record.segments, values, strict=True):
-        plane[flags_of(segment)] = value
-    return plane
-
-
-def assert_same_maps(ours, expected):
-    assert ours.shape == expected.shape and (ours != expected).mean() < 0.002
 
 
 def test_a_published_detr():
@@ -84,13 +44,7 @@ def test_a_detr_run_with_masks():
 def test_a_panoptic_detr():
     model = save_run("run", "panoptic", "detr", options=DETR, size=96, stuff=[9])
     request = Request(model, threshold=0.1, labels=["bee", "sky"])
-    for results, record in compared(request, lambda request: tasks.segmenter(request, panoptic=True)):
-        segments = record.segments
-        assert results["class_ids"].tolist() == [segment.class_id for segment in segments]
-        assert results["things"].tolist() == [segment.thing for segment in segments]
-        np.testing.assert_allclose(results["scores"], [segment.score for segment in segments], atol=1e-4)
-        assert_same_maps(results["segment_map"], painted(record, range(len(segments))))
-        assert_same_maps(results["label_map"], painted(record, results["class_ids"]))
+    assert_same_scenes(compared(request, lambda request: tasks.segmenter(request, panoptic=True)))
 
 
 @pytest.mark.parametrize(
@@ -142,9 +96,7 @@ def test_finding_nothing():
 )
 def test_segmenters(architecture, fields, sizes):
     request = Request(save_run("run", "segment", architecture, **fields))
-    for results, record in compared(request, tasks.segmenter, sizes=sizes):
-        assert len(record.segments) > 1
-        assert_same_maps(results["label_map"], painted(record, [each.class_id for each in record.segments]))
+    assert_same_labels(compared(request, tasks.segmenter, sizes=sizes))
 
 
 def test_the_boundary_method_leaves_only_the_numbering():

@@ -65,6 +65,11 @@ class BoxFinder(Adapted, Detector):
     gives_masks = False
 
     @property
+    def slots(self) -> list[int]:
+        """Which of the network's outputs stands for each class."""
+        return list(range(len(self.classes)) if "run" in self.spec.options else self.classes)
+
+    @property
     def _stage_options(self) -> dict[str, object]:
         return {"masks": self.gives_masks}
 
@@ -88,9 +93,8 @@ class BoxFinder(Adapted, Detector):
         best = np.sort(np.argpartition(-flat, min(most, len(flat)) - 1)[:most])
         best = best[self._sure(flat[best])]
         queries, outputs = divmod(best, scores.shape[1])
-        slots = range(len(self.classes)) if "run" in self.spec.options else list(self.classes)
         place_of = np.full(scores.shape[1], -1)
-        place_of[slots] = np.where(self.is_wanted & self.is_thing, np.arange(len(slots)), -1)
+        place_of[self.slots] = np.where(self.is_wanted & self.is_thing, np.arange(len(self.classes)), -1)
         kept = place_of[outputs] >= 0
         return queries[kept], place_of[outputs[kept]], flat[best[kept]]
 
