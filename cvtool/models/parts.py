@@ -41,6 +41,12 @@ def total(own: Tensor) -> Tensor:
     return whole + (own - own.detach()) * (part.batch_size / len(part.rows)) if own.requires_grad else whole
 
 
+def mean_in_each_row(values: Tensor) -> Tensor:
+    """From a number for each row. Taken before a batch is split into passes, it tells each its share."""
+    whole, rows = total(torch.stack([values.sum(), torch.ones_like(values).sum()])).unbind()
+    return (whole / rows).repeat(len(values))
+
+
 def random(rows: Tensor, *shape: int, draw: Callable[..., Tensor] = torch.rand) -> Tensor:
     """(len(rows), *shape) numbers. The parts are seeded alike, so a row's do not depend on the split."""
     if (part := _current.get()) is None:

@@ -10,9 +10,12 @@ from torch import Tensor
 
 from cvtool.media.frame import Size
 from cvtool.model_spec import ModelSpec
+from cvtool.models import parts
+from cvtool.models.boxes import ABSENT
 from cvtool.models.stages import Trainable
 from cvtool.predict.adapter.predictors import BoxFinder, preparation_of
 from cvtool.records import Record
+from cvtool.training import ranks
 from cvtool.training.adapted_start import refitted_adapted
 from cvtool.training.data import Data, Tensors
 from cvtool.training.freezing import Freezing, stages_to_freeze, told
@@ -22,6 +25,9 @@ from cvtool.training.task import Probe
 
 # Shares of the learning rate.
 _BACKBONE_RATE, _CLASS_RATE = 0.1, 10
+# How their losses differ from the usual sum over one process's objects.
+_AVERAGE_OVER_QUERIES = ("detr", "table-transformer", "yolos")
+_COUNT_OVER_RANKS = ("lw_detr", "rf_detr")
 
 
 class AdaptedTask(ObjectTask):
@@ -60,9 +66,21 @@ class AdaptedTask(ObjectTask):
         scenes = self.fresh_scenes(images)
         return torch.stack([scene.pixels.permute(1, 2, 0) for scene in scenes]), *padded_objects(scenes)
 
+    def on_device(self, batch: Tensors) -> Tensors:
+        return *super().on_device(batch), parts.mean_in_each_row((batch[1] != ABSENT).sum(1).float())
+
     def loss(self, model: Trainable, *batch: Tensor) -> Tensor:
-        loss: Tensor = model(*batch)
-        return loss
+        """transformers divides by the objects that it sees, where these rows' share of all is wanted."""
+        pixels, labels, boxes, mean_objects = batch
+        loss: Tensor = model(pixels, labels, boxes)
+        config = self.spec.options["run"]["config"]
+        if config["model_type"] in _AVERAGE_OVER_QUERIES:
+            return loss
+        seen, share = (labels != ABSENT).sum().float(), mean_objects.sum()
+        if config["model_type"] in _COUNT_OVER_RANKS:
+            seen = ranks.summed(seen) / ranks.count()
+        divisor = seen.clamp(min=1 / config.get("group_detr", 1))
+        return loss * (divisor / share).where(share > 0, 1)
 
     def _seen_size(self, record: Record) -> Size:
         return preparation_of(self.spec).resized(size_of(record))

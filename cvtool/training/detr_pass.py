@@ -37,11 +37,10 @@ class DetrBatch(NamedTuple):
     def completed(self, queries: int) -> "DetrBatch":
         """With `objects` counted, and padded to one for each query, so that shapes seldom change."""
         counts, more = (self.labels != ABSENT).sum(1).float(), queries - self.labels.shape[1]
-        objects, images = parts.total(torch.stack([counts.sum(), torch.ones_like(counts).sum()]))
         return self._replace(
             labels=functional.pad(self.labels, (0, more), value=ABSENT),
             boxes=functional.pad(self.boxes, (0, 0, 0, more)),
-            objects=(objects / images).repeat(len(counts)),
+            objects=parts.mean_in_each_row(counts),
         )
 
 

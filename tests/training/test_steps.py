@@ -27,12 +27,14 @@ from cvtool.training.freezing import Freezing
 from cvtool.training.settings import Settings
 from cvtool.training.task import Probe
 from cvtool.training.tasks import trainer_of
+from tests.adapter import checkpoints
 from tests.detectors.test_training import panoptic_set
 from tests.support import save_random_detr
 from tests.training import samples
 from tests.video.samples import save_videomae, sliding_clips
 
 BATCH = 3  # which two ranks cannot share evenly
+OF_TRANSFORMERS = ("conditional_detr", "rf_detr")
 CASES = {
     "classify": ("classify", "photos", {"size": 64}),
     "unet": ("segment", "masks", {}),
@@ -44,6 +46,8 @@ CASES = {
     "detr": ("detect", "boxes", {"model": "start", "size": 64, "freeze": "encoder"}),
     "detr-masks": ("instances", "boxes", {"model": "start", "size": 64}),
     "panoptic": ("panoptic", "scenes", {"model": "start", "size": 64}),
+    "conditional_detr": ("detect", "boxes", {"model": "conditional_detr"}),
+    "rf_detr": ("detect", "boxes", {"model": "rf_detr"}),
     "action": ("action", "clips", {"model": "mae"}),
     "pretrain": ("pretrain", "clips", {"model": "mae"}),
 }
@@ -55,6 +59,8 @@ def write_data():
     picture, boxes = samples.two_blocks(np.random.default_rng(0))
     scenes = [(picture, boxes), (picture.resize((128, 64)), []), (picture, boxes[:1])]
     samples.write_coco("boxes", {"train": scenes, "val": scenes[:1]}, ["red", "blue"])
+    for family in OF_TRANSFORMERS:
+        checkpoints.save(family, getattr(checkpoints, family))
     sliding_clips("clips", (("train", 2), ("val", 1)))
     save_random_detr("start", "test_resnet", masks=True), save_videomae("mae", decoder_num_hidden_layers=1)
 
@@ -63,16 +69,20 @@ def designed(name, path, chosen):
     """With a tiny encoder, and no weight left at zero to hide a gradient."""
     settings = Settings(task=name, **chosen)
     data = trainer_of(name).read(os.path.abspath(path), settings, 1, Limit())
-    spec = trainer_of(name).start(settings, data.classes).spec
-    trainer = trainer_of(name, spec.architecture)
-    spec = trainer.design(spec, data, settings.size)
-    if spec.architecture not in ("detr", "videomae"):
+    start = trainer_of(name).start(settings, data.classes)
+    trainer = trainer_of(name, start.spec.architecture)
+    spec = trainer.design(start.spec, data, settings.size)
+    if spec.architecture not in ("detr", "videomae", "transformers"):
         spec = structs.replace(spec, encoder="test_efficientnet" if name == "classify" else "test_resnet")
     torch.manual_seed(0)
-    task, model = trainer(spec, data, 1), Blueprint(**spec.blueprint).build()
+    model = start.model(spec) if spec.architecture == "transformers" else Blueprint(**spec.blueprint).build()
+    task = trainer(spec, data, 1)
     for parameter in model.parameters():
         parameter.data += 0.02 * torch.randn_like(parameter)
-    for layer in model.modules():  # rounding can tip a unit over the kink, which moves a gradient by 1%
+    for layer in model.modules():
+        if isinstance(getattr(layer, "dropout", None), float):  # which each rank draws for itself
+            layer.dropout = 0.0
+        # Rounding can tip a unit over the kink, which moves a gradient by 1%.
         for key, child in layer.named_children():
             if isinstance(child, nn.ReLU | nn.LeakyReLU):
                 setattr(layer, key, nn.SiLU())
@@ -194,7 +204,7 @@ def meta_as_gpu(monkeypatch):
     monkeypatch.setattr(nn.utils, "clip_grad_norm_", lambda *args, foreach: clip_grad_norm_(*args))
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "panoptic"])
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ("panoptic", *OF_TRANSFORMERS)])
 def test_a_step_never_waits_for_the_device(name, cases, meta_as_gpu):
     taught, batch = learner_of(cases[name], "meta")
     with NoUploads(), NoConstants():
