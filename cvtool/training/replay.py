@@ -59,8 +59,10 @@ class Replay:
             try:
                 self._recordings[shapes] = self._record(batch)
             except RuntimeError as error:
-                logging.getLogger("cvtool").warning(f"training without more CUDA graphs: {reason(error)}")
+                logging.getLogger("cvtool").warning(f"going on without CUDA graphs: {reason(error)}")
                 self._most_recordings = 0
+                # Destroying the failed graph can free the workspace of cuBLAS that the others write to.
+                self._recordings.clear()
                 for parameter in self._parameters:
                     parameter.grad = None
         if (recording := self._recordings.get(shapes)) is None:
