@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, Self
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 Box = tuple[float, float, float, float]
 """x1, y1, x2, y2 in pixels of the upright picture."""
@@ -83,6 +83,10 @@ class PathRecord(Struct, kw_only=True, omit_defaults=True):
         path = exact.decode(errors="replace")
         encoded = None if path.encode() == exact else base64.b64encode(exact).decode()
         return cls(path=path, path_base64=encoded, **fields)
+
+    def as_dict(self) -> dict[str, Any]:
+        """As its JSON line has it."""
+        return dict(json.decode(json.encode(self)))
 
     @property
     def file(self) -> str:

@@ -15,12 +15,12 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, redirect_stdout, suppress
 from itertools import islice
-from queue import Queue
 from typing import Any
 
 import msgspec
 
 from cvtool.batch.pipeline import Job, MakeJobs
+from cvtool.batch.read_ahead import read_ahead
 from cvtool.cores import available_cores
 from cvtool.errors import CvtoolError, reason
 from cvtool.formats.writer import Result
@@ -141,21 +141,10 @@ class Cluster:
 
     def jobs(self, sources: Iterable[Source]) -> Generator[Job]:
         """Inputs are sent out only a little ahead of the one that is being written."""
-        sent: Queue[tuple[Source, Any] | BaseException | None] = Queue(self._depth * len(self._actors))
-
-        def send() -> None:
-            try:
-                for source in sources:
-                    sent.put((source, self._call(source, 0)))
-                sent.put(None)
-            except BaseException as error:
-                sent.put(error)
-
-        threading.Thread(target=send, daemon=True).start()
-        while (item := sent.get()) is not None:
-            if isinstance(item, BaseException):
-                raise item
-            yield item[0], self._results(*item)
+        calls = ((source, self._call(source, 0)) for source in sources)
+        with closing(read_ahead(calls, self._depth * len(self._actors))) as sent:
+            for source, call in sent:
+                yield source, self._results(source, call)
 
     def _results(self, source: Source, call: Any) -> Iterator[Result]:
         import ray

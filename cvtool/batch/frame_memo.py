@@ -83,7 +83,11 @@ class FrameMemo:
                     answers.log.remove()
 
 
-class RememberingPredictor:
+def remembering(memo: FrameMemo | None, predictor: Predictor) -> Predictor:
+    return _RememberingPredictor(predictor, memo) if memo else predictor
+
+
+class _RememberingPredictor:
     def __init__(self, predictor: Predictor, memo: FrameMemo) -> None:
         self._predictor, self._memo = predictor, memo
         self.classes = predictor.classes

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 from msgspec import structs
 
-from cvtool.batch.pipeline import Job
+from cvtool.batch.pipeline import Job, run_in_order
 from cvtool.errors import InputError
 from cvtool.formats.writer import Result
 from cvtool.media.frame import Frame
@@ -16,7 +16,18 @@ from cvtool.media.reading import read_frames
 from cvtool.media.sampling import ROUNDING, Sampling
 from cvtool.media.source import STANDARD_STREAM, Source
 from cvtool.media.viewing import Viewing
+from cvtool.predict.predictor import Predictor
 from cvtool.records import Record
+
+
+def completed(jobs: Iterable[Job], predictor: Predictor, workers: int) -> Generator[Job]:
+    """With what the loaded `predictor` finds in each frame."""
+
+    def work(result: Result) -> None:
+        assert result.frame
+        predictor.predict(result.record, result.frame)
+
+    return run_in_order(jobs, work, workers)
 
 
 def jobs_from_media(

@@ -8,8 +8,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
-from queue import Queue, SimpleQueue
+from queue import SimpleQueue
 
+from cvtool.batch.read_ahead import read_ahead
 from cvtool.errors import InputError
 from cvtool.formats.writer import Result
 from cvtool.media.frame import settle_size
@@ -34,16 +35,14 @@ _PIXELS_PER_WORKER = 12_000_000
 def run_in_order(jobs: Iterable[Job], work: Work, workers: int) -> Generator[Job]:
     """Yields each job with `work` done on its results; an InputError becomes a last, error record."""
     pipeline = _Pipeline(work, workers)
-    threading.Thread(target=pipeline.read, args=(jobs,), daemon=True).start()
     try:
-        while (lane := pipeline.lanes.get()) is not None:
-            if isinstance(lane, BaseException):
-                raise lane
-            with closing(pipeline.results(lane)) as results:
-                yield lane.source, results
-            pipeline.abandon(lane)
+        with closing(read_ahead(pipeline.lanes(jobs), pipeline.lookahead)) as lanes:
+            for lane in lanes:
+                with closing(pipeline.results(lane)) as results:
+                    yield lane.source, results
+                pipeline.abandon(lane)
     finally:
-        pipeline.pool.shutdown(wait=False, cancel_futures=True)
+        pipeline.stop()
 
 
 @dataclass
@@ -59,23 +58,23 @@ class _Lane:
 class _Pipeline:
     def __init__(self, work: Work, workers: int) -> None:
         self._work = work
-        lookahead = workers + 2
+        self.lookahead = workers + 2
         self._budget = max(_PIXELS_IN_FLIGHT, workers * _PIXELS_PER_WORKER)
-        self._least_cost = self._budget // lookahead
+        self._least_cost = self._budget // self.lookahead
         self._in_flight = 0
         self._room = threading.Condition()
-        self.pool = ThreadPoolExecutor(workers)
-        self.lanes: Queue[_Lane | BaseException | None] = Queue(lookahead)
+        self._pool = ThreadPoolExecutor(workers)
 
-    def read(self, jobs: Iterable[Job]) -> None:
-        try:
-            for source, results in jobs:
-                lane = _Lane(source)
-                self.lanes.put(lane)
-                self._fill(lane, results)
-            self.lanes.put(None)
-        except BaseException as error:
-            self.lanes.put(error)
+    def lanes(self, jobs: Iterable[Job]) -> Iterator[_Lane]:
+        """Each is handed over empty, and then filled."""
+        for source, results in jobs:
+            yield (lane := _Lane(source))
+            self._fill(lane, results)
+
+    def stop(self) -> None:
+        """Wakes the reader, which ends when it finds the pool gone."""
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._release(self._budget)
 
     def results(self, lane: _Lane) -> Generator[Result]:
         while (entry := lane.frames.get()) is not None:
@@ -100,7 +99,7 @@ class _Pipeline:
         try:
             for result in results:
                 cost = self._reserve(result.frame.pixel_count if result.frame else 0)
-                lane.frames.put((self.pool.submit(self._complete, result), cost))
+                lane.frames.put((self._pool.submit(self._complete, result), cost))
                 if lane.abandoned:
                     break
         except Exception as error:

@@ -10,11 +10,12 @@ from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
-from queue import Queue, SimpleQueue
+from queue import SimpleQueue
 
 import av
 
 from cvtool.batch.channel import Channel
+from cvtool.batch.read_ahead import read_ahead
 from cvtool.errors import InputError, reason
 from cvtool.media.decoding import Packet, decode
 from cvtool.media.kinds import is_image
@@ -36,17 +37,15 @@ def extract_in_order(
 ) -> Generator[tuple[Source, Iterator[MotionFrame]]]:
     """Each source with its good frames, after which a bad one raises InputError."""
     reader = _Reader(request, workers)
-    threading.Thread(target=reader.read, args=(sources,), daemon=True).start()
     try:
-        while (lane := reader.lanes.get()) is not None:
-            if isinstance(lane, BaseException):
-                raise lane
-            try:
-                with closing(reader.frames(lane)) as frames:
-                    yield lane.source, frames
-            finally:
-                lane.abandoned = True
-            reader.drop_the_rest(lane)
+        with closing(read_ahead(reader.lanes(sources), reader.lookahead)) as lanes:
+            for lane in lanes:
+                try:
+                    with closing(reader.frames(lane)) as frames:
+                        yield lane.source, frames
+                finally:
+                    lane.abandoned = True
+                reader.drop_the_rest(lane)
     finally:
         reader.stop()
 
@@ -118,23 +117,19 @@ class _Reader:
         self._request = request
         self._hosts = Hosts()
         self._pool = ThreadPoolExecutor(workers)
-        self._room = threading.Semaphore(2 * workers + 2)
+        self.lookahead = 2 * workers + 2
+        self._room = threading.Semaphore(self.lookahead)
         self._unfinished: set[_Segment] = set()
-        self.lanes: Queue[_Lane | BaseException | None] = Queue(2 * workers + 2)
 
-    def read(self, sources: Iterable[Source]) -> None:
-        try:
-            for source in sources:
-                lane = _Lane(source)
-                self.lanes.put(lane)
-                try:
-                    self._share_out(lane, self._open(source))
-                except Exception as error:
-                    lane.failure = error
-                lane.segments.put(None)
-            self.lanes.put(None)
-        except BaseException as error:
-            self.lanes.put(error)
+    def lanes(self, sources: Iterable[Source]) -> Iterator[_Lane]:
+        """Each is handed over empty, and then filled."""
+        for source in sources:
+            yield (lane := _Lane(source))
+            try:
+                self._share_out(lane, self._open(source))
+            except Exception as error:
+                lane.failure = error
+            lane.segments.put(None)
 
     def frames(self, lane: _Lane) -> Generator[MotionFrame]:
         video = None
@@ -160,6 +155,7 @@ class _Reader:
 
     def stop(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
+        self._room.release()  # wakes the reader, which ends when it finds the pool gone
         for segment in list(self._unfinished):
             segment.close()
 

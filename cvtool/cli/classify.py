@@ -51,8 +51,6 @@ def classify(options: Options, top: int | None) -> int:
     from cvtool.cli.predicting import predict
     from cvtool.predict.tasks import classifier
 
-    # With a few classes, every one of them is always among the likeliest five.
-    kept = top or (1 if options.classes else 5)
     return predict(
-        options, plan_run(options, _FORMATS), lambda request: classifier(replace(request, top=kept))
+        options, plan_run(options, _FORMATS), lambda request: classifier(replace(request, top=top))
     )

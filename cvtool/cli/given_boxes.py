@@ -1,11 +1,12 @@
 """`cvtool instances --boxes`: masks for boxes that were read, not detected."""
 
-from cvtool.batch.frame_memo import FrameMemo, RememberingPredictor
+from cvtool.batch.frame_memo import FrameMemo, remembering
+from cvtool.batch.jobs import completed
 from cvtool.batch.pipeline import MakeJobs
 from cvtool.cli.labelled import edit_labels, jobs_of, open_labels, pictures_of
 from cvtool.cli.options import Options
 from cvtool.cli.plan import plan_run
-from cvtool.cli.predicting import choose_hardware, completed, work_of
+from cvtool.cli.predicting import choose_hardware, work_of
 from cvtool.cli.progress import watch_slow_steps
 from cvtool.cli.running import Work, run
 from cvtool.formats.registry import FORMATS
@@ -26,9 +27,9 @@ def add_masks(
         def start(memo: FrameMemo | None) -> MakeJobs:
             hardware = choose_hardware(options)
             predictor.load(hardware)
-            asked = RememberingPredictor(predictor, memo) if memo else predictor
+            asked = remembering(memo, predictor)
             make_jobs = jobs_of(dataset, plan, True, hardware.threads)
-            return lambda sources: completed(make_jobs(sources), asked, hardware)
+            return lambda sources: completed(make_jobs(sources), asked, hardware.workers)
 
         return work_of(options, plan, predictor, start)
 

@@ -127,7 +127,7 @@ def mvextract(
     _check_options(options, accumulate, plan.format_name)
     rules = EventRules(min_duration, max_gap, min_motion, region)
     settings = Settings(cell, accumulate, style, rules, plan.inputs.is_single_file)
-    sampling = Sampling(options.every or 1, options.fps)
+    sampling = Sampling.of(options.every, options.fps)
     writer_class: type[MotionWriter] = pkgutil.resolve_name(plan.format.writer)
     if not plan.output.is_continued:
         writer_class.check(plan.output, settings, plan.inputs.foreseeable())

@@ -9,12 +9,10 @@ from typing import Any
 
 import click
 
-from cvtool.predict.catalogue import BUILT_IN, DEFAULT_DETECTOR, DEFAULT_MASK_MODEL
+from cvtool.predict.catalogue import BUILT_IN, DEFAULT_DETECTOR, DEFAULT_MASK_MODEL, DEFAULT_MAX_SKIP
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
-
-DEFAULT_MAX_SKIP = 1.0
 
 
 @dataclass(frozen=True)

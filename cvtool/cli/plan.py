@@ -29,12 +29,6 @@ class Plan:
 
 
 def plan_run(options: Options, formats: Mapping[str, Format], inputs: Inputs | None = None) -> Plan:
-    if options.every and options.fps:
-        raise UsageError("give either --every or --fps, not both")
-    if options.window and (options.every or options.fps):
-        raise UsageError("--window picks its own frames; leave out --every and --fps")
-    if options.max_skip and not options.skip_still:
-        raise UsageError("--max-skip goes with --skip-still")
     inputs = inputs or _inputs(options)
     inputs.shard = Shard(*map(int, options.shard.split("/"))) if options.shard else None
     name = options.to or implied_format(options.output, formats)

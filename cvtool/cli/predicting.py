@@ -2,31 +2,27 @@
 
 import pkgutil
 import zlib
-from collections.abc import Callable, Generator, Iterable
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import fields, replace
+from functools import partial
 from typing import TypeVar
 
 import click
 
+from cvtool.api.model import takes_clips
 from cvtool.backends.hardware import Hardware
-from cvtool.batch.frame_memo import FrameMemo, RememberingPredictor
-from cvtool.batch.jobs import jobs_from_clips, jobs_from_media, with_every_frame
-from cvtool.batch.pipeline import Job, MakeJobs, run_in_order
+from cvtool.batch.frame_memo import FrameMemo, remembering
+from cvtool.batch.jobs import with_every_frame
+from cvtool.batch.pipeline import MakeJobs
 from cvtool.batch.state import Settings
-from cvtool.cli.options import DEFAULT_MAX_SKIP, Options
+from cvtool.cli.options import Options
 from cvtool.cli.plan import Plan
 from cvtool.cli.progress import watch_slow_steps
 from cvtool.cli.running import Work, run
 from cvtool.cores import available_cores
-from cvtool.errors import UsageError
-from cvtool.formats.writer import Result
 from cvtool.media.kinds import IMAGE_SUFFIXES
-from cvtool.media.sampling import Sampling
-from cvtool.media.source import Source
-from cvtool.media.viewing import Viewing
 from cvtool.predict.catalogue import BUILT_IN
 from cvtool.predict.checkpoint import find_checkpoint
-from cvtool.predict.classifier import WholePicturePredictor
 from cvtool.predict.predictor import Predictor
 from cvtool.predict.request import Request
 
@@ -37,11 +33,12 @@ def predict(
     options: Options, plan: Plan, make_predictor: Callable[[Request], Predictor], **writer_options: object
 ) -> int:
     """Runs a predicting command on its inputs and returns the exit status."""
+    video = video_options(options)
 
     def prepare() -> Work:
         predictor = chosen_predictor(options, make_predictor)
-        viewing = _viewing(options, predictor)
-        if viewing and viewing.frames > 1:
+        viewing = video.viewing(predictor)
+        if takes_clips(predictor):
             plan.inputs.only = plan.inputs.only or "videos"
 
         def start(memo: FrameMemo | None) -> MakeJobs:
@@ -91,28 +88,13 @@ def loaded(
     memo: FrameMemo | None = None,
 ) -> MakeJobs:
     """Loads `predictor` now; the jobs run as they are taken."""
-    hardware, viewing = (
-        choose_hardware(options, one_picture and not options.tile),
-        _viewing(options, predictor),
-    )
-    predictor.load(hardware)
-    asked = RememberingPredictor(predictor, memo) if memo else predictor
-    sampling = Sampling(options.every or 1, options.fps)
+    video = video_options(options)
+    model = Model(predictor, choose_hardware(options, one_picture and not options.tile))
+    return lambda sources: model.jobs(sources, video, keep_sound, partial(remembering, memo))
 
-    def make_jobs(sources: Iterable[Source]) -> Generator[Job]:
-        if options.skip_still or options.track:
-            from cvtool.batch.following import Following, followed_jobs
 
-            max_gap = (options.max_skip or DEFAULT_MAX_SKIP) if options.skip_still else None
-            following = Following(sampling, max_gap, options.track, hardware.threads, keep_sound)
-            return followed_jobs(sources, asked, following, hardware.workers)
-        if viewing:
-            jobs = jobs_from_clips(sources, viewing, options.window, hardware.threads)
-        else:
-            jobs = jobs_from_media(sources, sampling, hardware.threads, keep_sound)
-        return completed(jobs, asked, hardware)
-
-    return make_jobs
+def video_options(options: Options) -> VideoOptions:
+    return VideoOptions(**{field.name: getattr(options, field.name) for field in fields(VideoOptions)})
 
 
 def _on_cluster(options: Options, make_predictor: Callable[[Request], Predictor]) -> MakeJobs:
@@ -142,26 +124,7 @@ def _model_facts(options: Options, predictor: Predictor) -> Settings:
     return facts
 
 
-def _viewing(options: Options, predictor: Predictor) -> Viewing | None:
-    """None if videos are taken frame by frame."""
-    if not isinstance(predictor, WholePicturePredictor):
-        return None
-    if options.every or options.fps:
-        if predictor.spec.clips:
-            raise UsageError(f"{options.model} takes clips, not single frames; use --window SECONDS")
-        return None
-    return predictor.viewing if options.window or predictor.spec.clips or predictor.pools_videos else None
-
-
 def choose_hardware(options: Options, one_picture: bool = False) -> Hardware:
     return Hardware.choose(
         options.device, options.precision, options.threads, options.batch_size, one_picture
     )
-
-
-def completed(jobs: Iterable[Job], predictor: Predictor, hardware: Hardware) -> Generator[Job]:
-    def work(result: Result) -> None:
-        assert result.frame
-        predictor.predict(result.record, result.frame)
-
-    return run_in_order(jobs, work, hardware.workers)

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Self
 
+from cvtool.errors import UsageError
 from cvtool.media.frame import Frame
 
 # Containers round timestamps, some to the millisecond: a frame that early for its turn is on time.
@@ -14,6 +16,12 @@ ROUNDING = 0.001
 class Sampling:
     every: int = 1
     fps: float | None = None
+
+    @classmethod
+    def of(cls, every: int | None, fps: float | None) -> Self:
+        if every and fps:
+            raise UsageError("give either --every or --fps, not both")
+        return cls(every or 1, fps)
 
     def select(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         """Images and pages have no time, and are all kept."""

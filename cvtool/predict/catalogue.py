@@ -23,6 +23,7 @@ DEFAULT_CLASSIFIER = "efficientnet_b0"
 DEFAULT_ENCODER = "dinov2-small"
 DEFAULT_VIDEO_MODEL = "videomae-small"
 DEFAULT_MASK_MODEL = "sam2.1-hiera-tiny"
+DEFAULT_MAX_SKIP = 1.0
 # Far below a detector's own: a blurred lamp post costs nothing, and a missed person is a leak.
 REDACTION_THRESHOLD = 0.2
 

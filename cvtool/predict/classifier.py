@@ -57,7 +57,7 @@ class ImageClassifier(WholePicturePredictor):
         class_ids = list(self.classes)
         ranked = [
             (class_ids[i], round(float(scores[i]), 5))
-            for i in np.argsort(-scores, kind="stable")[: self.request.top]
+            for i in np.argsort(-scores, kind="stable")[: self.request.likeliest]
         ]
         record.labels = [
             Label(label=self.classes[class_id], class_id=class_id, score=score)

@@ -20,5 +20,9 @@ class Request:
     """The file that names the classes of Darknet weights."""
     tile: int | None = None
     """The side of the tiles in which objects are also looked for."""
-    top: int = 5
-    """How many of a classifier's likeliest classes count."""
+    top: int | None = None
+
+    @property
+    def likeliest(self) -> int:
+        """How many of a classifier's classes count. Of a few `labels`, all are among the likeliest five."""
+        return self.top or (1 if self.labels else 5)

@@ -1,0 +1,1 @@
+"""What programs import from `cvtool`, and what the commands run. docs/python.md describes it."""
