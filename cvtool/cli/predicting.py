@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import click
 
-from cvtool.api.model import takes_clips
+from cvtool.api.model import Model, VideoOptions, takes_clips
 from cvtool.backends.hardware import Hardware
 from cvtool.batch.frame_memo import FrameMemo, remembering
 from cvtool.batch.jobs import with_every_frame
