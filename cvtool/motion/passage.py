@@ -88,8 +88,14 @@ def _is_cut(earlier: VideoFrame, before: Floats, frame: VideoFrame, after: Float
     """`before` and `after` are the two frames' thumbnails."""
     if (earlier.size, earlier.orientation) != (frame.size, frame.orientation):
         return True
+    if _correlation(before, after) >= _CUT_CORRELATION:
+        return False
     if field.valid.any():  # a fast pan is no cut
         across, down = np.rint(np.median(field.motion[field.valid], axis=0) / MACROBLOCK).astype(int)
         before = np.roll(before, (down, across), (0, 1))
-    covariance = ((before - before.mean()) * (after - after.mean())).mean() + _BLANK
-    return bool(covariance < _CUT_CORRELATION * np.sqrt((before.var() + _BLANK) * (after.var() + _BLANK)))
+    return _correlation(before, after) < _CUT_CORRELATION
+
+
+def _correlation(first: Floats, second: Floats) -> float:
+    covariance = ((first - first.mean()) * (second - second.mean())).mean() + _BLANK
+    return float(covariance / np.sqrt((first.var() + _BLANK) * (second.var() + _BLANK)))

@@ -9,9 +9,9 @@ from PIL import Image
 
 from cvtool.masks import Patch, whole_pixels
 from cvtool.media.frame import Size
-from cvtool.motion.field import Field, Flags
+from cvtool.motion.field import Field
 from cvtool.motion.shifts import box_shift
-from cvtool.predict.overlaps import Boxes, areas, as_box, best_pairs, boxes_of, ious
+from cvtool.predict.overlaps import Boxes, areas, as_box, at_edge, best_pairs, boxes_of, ious
 from cvtool.records import Box, Mask, Object
 
 _SAME_IOU, _SURE_IOU = 0.4, 0.6
@@ -20,8 +20,6 @@ _STANDING_IOU = 0.8
 _RESTING_IOU = 0.85
 # Two objects cross if they overlap by this much, and move against each other by this share of their size.
 _CROSSING_IOU, _PASSING = 0.15, 0.15
-# A box that ends within this share of the picture's side from its edge may go on beyond it.
-_EDGE = 0.01
 # An object of which less than this share is left has gone out of the picture.
 _LEAST_LEFT = 0.1
 
@@ -58,7 +56,7 @@ class Bridge:
         for one, (found, path) in enumerate(zip(first, onward, strict=True)):
             other = partners.get(one)
             if other is None:
-                self._courses.append(_Course(found.label, found, None, path, _rests(path)))
+                self._courses.append(_Course(found.label, found, None, path, _rests(path, steps)))
                 continue
             path = path if carried[one, other] >= standing[one, other] else path[:1]
             path = path + shares * (ends[other] - path[-1])  # what the vectors missed is spread evenly
@@ -67,7 +65,7 @@ class Bridge:
             )
         for other in sorted({*range(len(last))} - {*partners.values()}):
             path = _path(ends[other], steps, size, -1)
-            self._courses.append(_Course(last[other].label, None, last[other], path, _rests(path)))
+            self._courses.append(_Course(last[other].label, None, last[other], path, _rests(path, steps)))
 
     @property
     def doubt(self) -> float:
@@ -98,7 +96,7 @@ class Bridge:
 
 def _path(box: Boxes, steps: Sequence[Sequence[Field]], size: Size, direction: int) -> Boxes:
     """In order of time. `box` is the first frame's or, if `direction` is -1, the last frame's."""
-    is_free = ~_at_edge(box, size)
+    is_free = ~at_edge(box, size)
     boxes = [box]
     for fields in steps[::direction]:
         for field in fields[::direction]:
@@ -108,13 +106,10 @@ def _path(box: Boxes, steps: Sequence[Sequence[Field]], size: Size, direction: i
     return np.array(boxes[::direction])
 
 
-def _rests(path: Boxes) -> bool:
-    return bool(ious(path[0], path[-1]) > _RESTING_IOU)
-
-
-def _at_edge(box: Boxes, size: Size) -> Flags:
-    flags: Flags = np.abs(box - (0, 0, *size)) <= _EDGE * np.tile(size, 2)
-    return flags
+def _rests(path: Boxes, steps: Sequence[Sequence[Field]]) -> bool:
+    """What moves too fast for the encoder has no vectors, so its box stays in place too."""
+    is_known = (box_shift(field, path[0]) is not None for fields in steps for field in fields)
+    return bool(ious(path[0], path[-1]) > _RESTING_IOU) and all(is_known)
 
 
 def _moved_mask(mask: Mask, start: Box, end: Box, size: Size) -> Mask:
@@ -122,7 +117,7 @@ def _moved_mask(mask: Mask, start: Box, end: Box, size: Size) -> Mask:
     if start == end:
         return mask
     old, new = np.array(start), np.array(end)
-    is_cut = _at_edge(old, size) | _at_edge(new, size)
+    is_cut = at_edge(old, size) | at_edge(new, size)
     scale = np.where(is_cut[:2] | is_cut[2:], 1, (old[2:] - old[:2]) / np.maximum(new[2:] - new[:2], 1))
     offset = np.where(is_cut[:2], old[2:] - scale * new[2:], old[:2] - scale * new[:2])
     patch = Patch.decode(mask)

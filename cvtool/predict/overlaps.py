@@ -5,9 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from cvtool.media.frame import Size
 from cvtool.records import Box, Object
 
 Boxes = NDArray[np.float64]
+
+# A box that ends within this share of the picture's side from its edge may go on beyond it.
+_EDGE = 0.01
 
 
 def boxes_of(objects: Iterable[Object]) -> Boxes:
@@ -33,6 +37,12 @@ def intersections(first: Boxes, second: Boxes) -> Boxes:
 def ious(first: Boxes, second: Boxes) -> NDArray[np.float64]:
     shared = areas(intersections(first, second))
     return shared / np.maximum(areas(first) + areas(second) - shared, 1e-9)
+
+
+def at_edge(box: Boxes, size: Size) -> NDArray[np.bool_]:
+    """Which of its four sides lie on the edge of a picture."""
+    flags: NDArray[np.bool_] = np.abs(box - (0, 0, *size)) <= _EDGE * np.tile(size, 2)
+    return flags
 
 
 def best_pairs(fits: NDArray[np.float64], least: float) -> dict[int, int]:

@@ -11,7 +11,7 @@ from cvtool.media.frame import Frame, with_short_side
 from cvtool.motion.field import Field
 from cvtool.motion.passage import Passage
 from cvtool.motion.shifts import Numbers, box_shift
-from cvtool.predict.overlaps import Boxes, areas, as_box, best_pairs, boxes_of, intersections, ious
+from cvtool.predict.overlaps import Boxes, areas, as_box, at_edge, best_pairs, boxes_of, intersections, ious
 from cvtool.records import Object
 
 # Seconds for which an unseen object keeps its number: twice as long as it was known, within these bounds.
@@ -26,6 +26,8 @@ _TOUCH = 0.1
 _LEAST_FIT = 0.1
 # Models waver between classes, such as car and truck, so a box that fits well outweighs its label.
 _OTHER_CLASS_IOU, _OTHER_CLASS_FIT = 0.5, 0.6
+# What has just come over the picture's edge grows too fast for any overlap. A box that holds it will do.
+_ENTERING_TIME, _ENTERING_FIT = 0.5, 0.4
 _THUMBNAIL_SIDE = 180
 _SHADES = 4
 
@@ -140,6 +142,9 @@ class Tracker:
             loose = ious(body + margin, boxes + margin) * (areas(body) > 0)
             place = np.where(labels == track.label, np.maximum(close, loose), 0)
             place = np.maximum(place, _OTHER_CLASS_FIT * close * (close >= _OTHER_CLASS_IOU))
+            if track.last_seen - track.first_seen < _ENTERING_TIME and at_edge(box, frame.size).any():
+                held = areas(intersections(box, boxes)) / (areas(box) + 1)
+                place = np.maximum(place, _ENTERING_FIT * held * at_edge(boxes, frame.size).any(1))
             likeness = np.sqrt(track.colours * colours).sum(1)
             row[:] = place * (0.25 + 0.75 * likeness**2)
         return fits

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from cvtool.media.sampling import Sampling
+from cvtool.media.video import Video
+from cvtool.motion.passage import shots_of
 from cvtool.predict import skipping
 from cvtool.predict.overlaps import boxes_of
 from cvtool.regions import iou
@@ -103,6 +106,16 @@ def test_nothing_is_carried_or_tracked_across_a_cut(options):
     assert not records[8].carried
     assert not records[9].carried
     assert [r.objects[0].track_id for r in records] == [1] * 9 + [2] * 11
+
+
+@pytest.mark.parametrize("is_pan", [True, False])
+def test_fast_movement_is_no_cut(is_pan):
+    thing = np.array(photo("gravel", (24, 12))).repeat(16, 0).repeat(16, 1)[:, : SIZE[0]]
+    if not is_pan:  # nothing but the thing has vectors, for the ground is painted anew in each frame
+        thing[:, :100] = thing[:, 220:] = 0
+    frames = [np.roll(thing, 16 * n, 1) // 2 + (0 if is_pan else 12 * n) for n in range(6)]
+    video = Video(write_video("a.mp4", frames, options={"bf": "0", "x264-params": "merange=32"}).open("rb"))
+    assert [shot.passage.is_cut for shot in shots_of(video, Sampling())] == [True] + [False] * 5
 
 
 def test_a_live_stream_is_answered_before_it_ends_and_as_its_file_is():

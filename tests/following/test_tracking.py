@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from cvtool.records import Object
 from tests.following.support import RATE, Oracle, Stage, follow, line, numbers_by_thing
 from tests.support import write_video
 
@@ -46,3 +47,13 @@ def test_a_wavering_class_keeps_its_number_and_a_long_absence_does_not():
     stage = Stage(line((20, 60), (180, 60), 80))
     records = follow(write_video("a.mp4", stage.frames, rate=RATE), Wavering(stage), max_gap=None, track=True)
     assert [found.track_id for record in records for found in record.objects] == [1] * 20 + [2] * 5
+
+
+def test_a_thing_that_bursts_into_the_picture_keeps_its_number():
+    class Keen(Oracle):
+        def objects(self, frame):
+            return [Object(label="thing", box=(0, 60, 4, 100))] if frame == 0 else super().objects(frame)
+
+    stage = Stage([None, *line((0, 50), (20, 50), 5)])
+    records = follow(write_video("a.mp4", stage.frames, rate=RATE), Keen(stage), max_gap=None, track=True)
+    assert [record.objects[0].track_id for record in records] == [1] * 6
