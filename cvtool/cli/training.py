@@ -85,12 +85,8 @@ def train(options: Options, data: str, **chosen: Any) -> None:
 
     assert options.output is not None
     settings, launch, path = settings_from(options, **chosen), Launch.current(), Path(options.output)
-    with (
-        _speaking_last(launch.rank)
-        if launch.rank
-        else RunFolder(path, options.resume, options.overwrite) as folder,
-        TrainingProgress(options, is_silent=bool(launch.rank)) as progress,
-    ):
+    place = _speaking_last(launch.rank) if launch.rank else RunFolder(path, options.resume, options.overwrite)
+    with place as folder, TrainingProgress(options, is_silent=bool(launch.rank)) as progress:
         hardware = Hardware.choose(options.device, options.precision, options.threads)
         hardware = launch.share_of(hardware, options.threads)
         from cvtool.training.finetune import finetune

@@ -11,7 +11,7 @@ from typing import Protocol
 import torch
 
 from cvtool.backends.hardware import Hardware
-from cvtool.errors import CvtoolError, Stopped, UsageError
+from cvtool.errors import CvtoolError, Stopped, UsageError, heeded_signals
 from cvtool.metrics.scoring import Scores
 from cvtool.training import ranks
 from cvtool.training.batches import Batches, derived_seed
@@ -230,11 +230,7 @@ def _signals_held() -> Iterator[list[int]]:
     """Collects a first signal, so that the step can end and be saved. A second one acts at once,
     except under torchrun, which repeats what Slurm or systemd has sent to every process."""
     received: list[int] = []
-    numbers = [
-        number
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if signal.getsignal(number) != signal.SIG_IGN
-    ]
+    numbers = heeded_signals()
 
     def hold(number: int, frame: object) -> None:
         if received and not Launch.is_by_torchrun():
