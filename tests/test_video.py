@@ -3,6 +3,7 @@
 import os
 import socket
 import threading
+import zlib
 from contextlib import contextmanager
 from pathlib import Path, PurePath
 
@@ -11,12 +12,15 @@ import numpy as np
 import pytest
 
 from cvtool.errors import InputError
+from cvtool.media.decoding import FrameHeader
 from cvtool.media.reading import read_frames
+from cvtool.media.sampling import Sampling
 from cvtool.media.source import Source
 from tests.motion.scenes import X265, photo, steady_pan
 from tests.support import read_video, write_video
 
 PAN = steady_pan(40, (3, 1))
+EVERY_FRAME = Sampling()
 GROUPS_OF_TEN = {"g": "10", "sc_threshold": "0"}
 
 
@@ -188,6 +192,86 @@ def test_a_corrupted_video_gives_only_good_frames_then_an_error(
     good = read_damaged(path, threads)
     assert set(range(7)) <= set(good)
     assert [number for number, pixels in good.items() if difference(pixels, truth[number])] == []
+
+
+def outcome(path, threads=1, sampling=EVERY_FRAME, skims=False):
+    """The chosen frames, and the error."""
+    found, wanted = [], sampling.wanted if skims else None
+    try:
+        for frame in sampling.select(read_frames(Source(str(path), PurePath(path)), threads, wanted=wanted)):
+            found.append((frame.index, frame.time, frame.size, zlib.crc32(frame.pixels())))
+    except InputError as error:
+        found.append(str(error))
+    return found
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+def test_threads_change_nothing_about_damage_among_b_frames(name):
+    path = write_video(name, PAN, options=GROUPS_OF_TEN | {"qmax": "8", "b_strategy": "0"})
+    whole, errors = path.read_bytes(), 0
+    for start, size in packet_spans(path)[::-3]:
+        path.write_bytes(whole[: start + size // 2] + bytes(8) + whole[start + size // 2 + 8 :])
+        alone = outcome(path)
+        errors += isinstance(alone[-1], str)
+        assert outcome(path, threads=2) == outcome(path, threads=16) == alone
+    assert errors > 5
+
+
+def test_threads_give_way_to_one_where_key_frames_are_too_far_apart(monkeypatch):
+    monkeypatch.setattr("cvtool.media.threads.MOST_HELD_PACKETS", 20)
+    monkeypatch.setattr("cvtool.media.skimming.MOST_HELD_PACKETS", 20)
+    path = write_video("a.mp4", PAN, options={"sc_threshold": "0"})
+    assert outcome(path, threads=3) == outcome(path)
+    assert outcome(path, 3, Sampling(9), skims=True) == outcome(path)[::9]
+
+
+OPEN_GROUPS = "log-level=none:pools=none:keyint=12:min-keyint=12:b-adapt=0:bframes=4"
+SKIMMED = {
+    "H.264": ("a.mp4", {"options": GROUPS_OF_TEN}),
+    "no B-frames": ("a.ts", {"options": GROUPS_OF_TEN | {"bf": "0"}}),
+    "uneven times": ("a.mkv", {"options": GROUPS_OF_TEN, "times": [n / 10 + n % 3 / 30 for n in range(40)]}),
+    "edit list": ("a.mp4", {"options": GROUPS_OF_TEN, "times": [(n - 5) / 10 for n in range(40)]}),
+    "HEVC": ("a.mp4", {"codec": "libx265", "options": {"x265-params": OPEN_GROUPS}, "rotation": 90}),
+    "layers": ("a.ts", {"codec": "libx265", "options": {"x265-params": f"{OPEN_GROUPS}:temporal-layers=3"}}),
+}
+
+
+@pytest.mark.parametrize("kind", SKIMMED)
+def test_sparse_frames_are_the_same_for_a_fraction_of_the_decoding(kind, monkeypatch):
+    name, settings = SKIMMED[kind]
+    path = write_video(name, PAN, **settings)
+    if name == "a.ts":  # two recordings, the first of which began between key frames
+        path.write_bytes(path.read_bytes()[packet_spans(path)[3][0] :] + path.read_bytes())
+    for sampling in (Sampling(2), Sampling(11), Sampling(23), Sampling(fps=3), Sampling(fps=0.45)):
+        plain = outcome(path, 1, sampling)
+        assert outcome(path, 1, sampling, skims=True) == outcome(path, 3, sampling, skims=True) == plain
+    decoded, header_of = [], FrameHeader.of
+    monkeypatch.setattr(FrameHeader, "of", lambda frame: decoded.append(1) or header_of(frame))
+    outcome(path, 1, Sampling(25), skims=True)
+    assert len(decoded) < (35 if name == "a.ts" else 15)
+
+
+def test_a_stream_stored_without_display_times_is_not_skimmed_by_them():
+    with av.open(str(write_video("a.mp4", PAN, options=GROUPS_OF_TEN))) as old, av.open("b.mp4", "w") as new:
+        stream = new.add_stream_from_template(old.streams.video[0])
+        for number, packet in enumerate(filter(lambda packet: packet.size, old.demux())):
+            packet.pts = packet.dts = number * packet.duration
+            packet.stream = stream
+            new.mux(packet)
+    assert outcome("b.mp4", 1, Sampling(7), skims=True) == outcome("b.mp4")[::7]
+
+
+def test_skimming_still_finds_a_cut_off_end_and_damage_in_what_it_decodes():
+    path = write_video("a.mp4", PAN, options=GROUPS_OF_TEN, container_options={"movflags": "faststart"})
+    whole, spans, (first, second, *_) = path.read_bytes(), packet_spans(path), outcome(path)[::12]
+    path.write_bytes(whole[: spans[22][0]])
+    *good, error = outcome(path, 2, Sampling(12), skims=True)
+    assert good == [first, second] and "cut short" in error
+    start, size = spans[20]
+    path.write_bytes(whole[: start + size // 3] + bytes(size - size // 3) + whole[start + size :])
+    *good, error = outcome(path, 2, Sampling(12), skims=True)
+    assert good[:2] == [first, second] and "damaged" in error
+    assert all(not 2 <= time < 3 for _, time, *_ in good)
 
 
 def test_a_file_without_pictures_is_refused():

@@ -5,17 +5,22 @@ tracking or drawing, runs again. That is cheap, and gives exactly the output of 
 """
 
 import hashlib
+import shutil
 import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
 
 from cvtool.backends.hardware import Hardware
 from cvtool.batch.inputs import Stamp
+from cvtool.batch.journal import Span
 from cvtool.formats.line_log import LineLog
 from cvtool.media.frame import Frame
 from cvtool.predict.predictor import Predictor
 from cvtool.records import Record
+
+BOOKMARK = "bookmark"
 
 Key = tuple[int | None, float | None]
 """The frame, or the start of the window."""
@@ -49,6 +54,9 @@ class _Answers:
 
 
 class FrameMemo:
+    lines_so_far: Callable[[], Span]
+    """Those of the input that is being written. Whoever keeps the journal provides this."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._stamps: dict[str, Stamp] = {}
@@ -59,21 +67,31 @@ class FrameMemo:
 
     @property
     def holds_answers(self) -> bool:
-        return bool(self._answers)
+        return bool(self._answers) or any(self.bookmarked())
+
+    def bookmarked(self) -> Iterator[Path]:
+        return (path.parent for path in self._folder.glob(f"frames-*/{BOOKMARK}"))
 
     def open(self, path: str, stamp: Stamp | None) -> None:
         if stamp:
             self._stamps[path] = stamp
 
+    def folder_of(self, path: str) -> Path | None:
+        """For the work on a file as it is now, until that is done. See `bookmarks`, which makes it."""
+        stamp = self._stamps.get(path)
+        name = hashlib.sha256(ascii((path, stamp)).encode()).hexdigest()[:16]
+        return self._folder / f"frames-{name}" if stamp else None
+
     def of(self, path: str) -> _Answers | None:
         with self._lock:
-            if path in self._stamps and path not in self._answers:
-                name = hashlib.sha256(ascii((path, self._stamps[path])).encode()).hexdigest()[:16]
-                self._answers[path] = _Answers(self._folder / f"frames-{name}.jsonl")
+            if path not in self._answers and (folder := self.folder_of(path)):
+                self._answers[path] = _Answers(folder.with_suffix(".jsonl"))
             return self._answers.get(path)
 
     def close(self, path: str, keep: bool) -> None:
         with self._lock:
+            if (folder := self.folder_of(path)) and folder.exists():
+                shutil.rmtree(folder)
             self._stamps.pop(path, None)
             if answers := self._answers.pop(path, None):
                 answers.close()

@@ -36,7 +36,7 @@ def jobs_from_media(
     """A blank record for each chosen frame of each input."""
 
     def blank_results(source: Source) -> Iterator[Result]:
-        for frame in sampling.select(read_frames(source, threads, keep_sound)):
+        for frame in sampling.select(read_frames(source, threads, keep_sound, sampling.wanted)):
             yield _blank_result(source, frame)
 
     return ((source, blank_results(source)) for source in sources)

@@ -99,7 +99,10 @@ class Journal:
 
     def is_whole(self, entry: Entry) -> bool:
         """A power cut can leave a line whose bytes never reached the disk."""
-        return entry.span is None or _matches(self.chunks(entry.span), entry.span)
+        return entry.span is None or self.holds(entry.span)
+
+    def holds(self, span: Span) -> bool:
+        return _matches(self.chunks(span), span)
 
     def is_output_only_torn(self) -> bool:
         """Whether the output differs from what was written by no more than a broken end."""

@@ -43,6 +43,7 @@ class JournallingWriter(Writer):
         self._fresh, self._all = Span(f"fresh-{token}", 0), Span(f"all-{token}", 0)
         self._is_recording = self._has_entries = False
         self._summaries: list[str] = []
+        memo.lines_so_far = self._stored
 
     def sources(self) -> Iterator[Source]:
         """The pending inputs, each stamped before it is opened."""
@@ -139,7 +140,7 @@ class JournallingWriter(Writer):
             storable(source.path),
             storable(os.path.abspath(source.path)),
             before if after in (before, None) else None,
-            self._fresh if self._fresh.length else None,
+            self._stored() if self._fresh.length else None,
             _storable(names.files),
             _storable(names.reserved),
             self._run if outcome.failed else None,
@@ -147,11 +148,15 @@ class JournallingWriter(Writer):
         )
         if replaced:
             self.output.remove_unclaimed(replaced.names)
-        if entry.span:
-            self._fresh_store.flush()
         self._old.log.append(entry)
         self._enter(entry)
         self._memo.close(source.path, keep=outcome.failed)
+
+    def _stored(self) -> Span:
+        """What the current input has given, which then outlasts this process."""
+        if self._fresh.length:
+            self._fresh_store.flush()
+        return self._fresh
 
     def _restore_up_to_next_input(self) -> None:
         while isinstance(entry := next(self._steps, None), Entry):

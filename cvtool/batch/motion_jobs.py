@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from itertools import chain
 
 from cvtool.batch.pipeline import Job
-from cvtool.batch.segments import extract_in_order
+from cvtool.batch.segments import StartOf, extract_in_order
 from cvtool.errors import InputError
 from cvtool.formats.writer import Result
 from cvtool.media.sampling import Sampling
@@ -20,16 +21,21 @@ _ENOUGH_FRAMES = 50
 
 
 def motion_jobs(
-    sources: Iterable[Source], request: Request, sampling: Sampling, workers: int
+    sources: Iterable[Source], request: Request, sampling: Sampling, workers: int, start_of: StartOf
 ) -> Generator[Job]:
-    with closing(extract_in_order(sources, request, workers)) as videos:
+    with closing(extract_in_order(sources, request, workers, start_of)) as videos:
         for source, frames in videos:
             yield source, _results(source, frames, sampling)
 
 
 def _results(source: Source, frames: Iterator[MotionFrame], sampling: Sampling) -> Iterator[Result]:
     try:
-        for frame in sampling.select(_warn_if_all_intra(source, frames)):
+        if (first := next(frames, None)) is None:
+            return
+        frames = chain([first], frames)
+        if first.index == 0:
+            frames = _warn_if_all_intra(source, frames)
+        for frame in sampling.select(frames, first.previous_time):
             assert isinstance(frame, MotionFrame)
             yield Result(frame_record(source.path, frame), frame)
     except InputError as error:

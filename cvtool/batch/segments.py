@@ -6,7 +6,7 @@ same output.
 """
 
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -17,12 +17,12 @@ import av
 from cvtool.batch.channel import Channel
 from cvtool.batch.read_ahead import read_ahead
 from cvtool.errors import InputError, reason
+from cvtool.media.cuts import Cuts
 from cvtool.media.decoding import Packet, decode
 from cvtool.media.kinds import is_image
 from cvtool.media.source import Source
 from cvtool.media.video import Video
-from cvtool.motion.cuts import Cuts
-from cvtool.motion.extraction import Extractor, Motion, MotionFrame, Request
+from cvtool.motion.extraction import Extractor, Motion, MotionFrame, Place, Request
 from cvtool.motion.hosts import Hosts
 
 # In packets. Short at first, so that a short video is shared out too; each cut costs a few frames.
@@ -31,12 +31,15 @@ _SEGMENT_LENGTHS = (48, 48, 96, 96, 192)
 # come after it in the stream, and a decoder holds frames back.
 _OVERLAP = 40
 
+StartOf = Callable[[Source], Place | None]
+"""Where to take a video up, if not at its start."""
+
 
 def extract_in_order(
-    sources: Iterable[Source], request: Request, workers: int
+    sources: Iterable[Source], request: Request, workers: int, start_of: StartOf = lambda source: None
 ) -> Generator[tuple[Source, Iterator[MotionFrame]]]:
     """Each source with its good frames, after which a bad one raises InputError."""
-    reader = _Reader(request, workers)
+    reader = _Reader(request, workers, start_of)
     try:
         with closing(read_ahead(reader.lanes(sources), reader.lookahead)) as lanes:
             for lane in lanes:
@@ -101,6 +104,19 @@ class _Segment:
             self.results.put(None, 0)
 
 
+def _cut_up(packets: Iterator[Packet], cuts: Cuts) -> Iterator[tuple[Packet, int, int]]:
+    """Each packet, the number of its segment, and that segment's length so far."""
+    number = length = 0
+    for packet in packets:
+        wanted = _SEGMENT_LENGTHS[min(number, len(_SEGMENT_LENGTHS) - 1)]
+        if cuts.can_start_at(packet) and length >= wanted:
+            number, length = number + 1, 0
+            packet.opaque = number
+        if length or packet.is_keyframe:  # from a key frame, so that the first segment has frames to show
+            length += 1
+        yield packet, number, length
+
+
 @dataclass
 class _Lane:
     """One input's segments, then None."""
@@ -113,8 +129,8 @@ class _Lane:
 
 
 class _Reader:
-    def __init__(self, request: Request, workers: int) -> None:
-        self._request = request
+    def __init__(self, request: Request, workers: int, start_of: StartOf) -> None:
+        self._request, self._start_of = request, start_of
         self._hosts = Hosts()
         self._pool = ThreadPoolExecutor(workers)
         self.lookahead = 2 * workers + 2
@@ -135,10 +151,11 @@ class _Reader:
         video = None
         while (segment := lane.segments.get()) is not None:
             video = segment.video
+            place = Place(segment.number, position) if (position := video.position()) else None
             try:
                 for motion in segment.results:
                     if video.accept(motion.header if motion else None) and motion:
-                        yield MotionFrame(video, motion)
+                        yield MotionFrame(video, motion, place)
             finally:
                 self._retire(segment)
             if segment.failure:
@@ -167,20 +184,20 @@ class _Reader:
         return Video(file, keep_sound=self._request.pixels)
 
     def _share_out(self, lane: _Lane, video: Video) -> None:
-        cuts = Cuts(video.decoder)
-        segment = ending = self._start(lane, _Segment(video, video.decoder, 0))
-        length = 0  # counted from a key frame, so that the first segment has frames to show
+        cuts, place = Cuts(video.decoder), self._start_of(lane.source)
+        first, decoder = (place.segment, cuts.fresh_decoder()) if place else (0, video.decoder)
+        if place:
+            video.go_on_from(place.position)
+        segment = ending = self._start(lane, _Segment(video, decoder, first))
         try:
-            for packet in video.packets():
+            for packet, number, length in _cut_up(video.packets(), cuts):
                 if lane.abandoned:
                     break
-                wanted = _SEGMENT_LENGTHS[min(segment.number, len(_SEGMENT_LENGTHS) - 1)]
-                if cuts.can_start_at(packet) and length >= wanted:
-                    packet.opaque = number = segment.number + 1
+                if number < first:
+                    continue
+                if number > segment.number:
                     following = _Segment(video, cuts.fresh_decoder(), number)
-                    ending, segment, length = segment, self._start(lane, following), 0
-                if length or packet.is_keyframe:
-                    length += 1
+                    ending, segment = segment, self._start(lane, following)
                 overlaps = ending is not segment and length <= _OVERLAP and not ending.packets.is_closed
                 if overlaps:
                     ending.packets.put(packet, packet.size)

@@ -113,7 +113,10 @@ def mvextract(
     # The cores are for the decoders; OpenBLAS's threads would spin on them, from the import on.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()  # importing makes many objects and no garbage, and is much of a short run
+    from cvtool.batch.bookmarks import BookmarkingWriter, Bookmarks
+    from cvtool.batch.frame_memo import FrameMemo
     from cvtool.batch.motion_jobs import motion_jobs
+    from cvtool.batch.pipeline import MakeJobs
     from cvtool.cli.plan import plan_run
     from cvtool.cli.running import Work, run
     from cvtool.cores import available_cores
@@ -132,11 +135,13 @@ def mvextract(
     if not plan.output.is_continued:
         writer_class.check(plan.output, settings, plan.inputs.foreseeable())
     request = replace(writer_class.request(settings), reencode=reencode)
-    threads = options.threads or available_cores()
-    work = Work(
-        lambda: writer_class(plan.output, settings),
-        lambda memo: lambda sources: motion_jobs(sources, request, sampling, threads),
-    )
+    threads, bookmarks = options.threads or available_cores(), Bookmarks()
+
+    def start(memo: FrameMemo | None) -> MakeJobs:
+        bookmarks.memo = memo
+        return lambda sources: motion_jobs(sources, request, sampling, threads, bookmarks.start_of)
+
+    work = Work(lambda: BookmarkingWriter(writer_class(plan.output, settings), bookmarks), start)
     return run(options, plan, lambda: work, noun=None)
 
 

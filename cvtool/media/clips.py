@@ -1,8 +1,11 @@
 """A video, or each window of it, as a few short clips for a model to look at."""
 
+import logging
 import math
+import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain, groupby
 from typing import BinaryIO, TypeVar
 
@@ -13,10 +16,11 @@ from cvtool.errors import InputError
 from cvtool.media.frame import Frame, Pixels, Size, with_short_side
 from cvtool.media.sampling import ROUNDING
 from cvtool.media.source import spooled
-from cvtool.media.timeline import Numbered, Opener, Timeline, picks, reopener
-from cvtool.media.video import Video, VideoFrame
+from cvtool.media.timeline import Numbered, Opener, Timeline, picks, reaches, reopener
+from cvtool.media.video import Video
 from cvtool.media.viewing import Viewing
 
+_log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 
 # Over a shorter gap, decoding on is likely to be faster than seeking back to a key frame.
@@ -24,6 +28,7 @@ _SECONDS_WORTH_A_SEEK = 5
 # A last window shorter than this share of the others joins the one before.
 _LEAST_WINDOW = 0.25
 _POSTER_SIDE = 200
+_SECONDS_TO_REMIND = 20
 
 
 class Clip(Frame):
@@ -70,7 +75,7 @@ def read_clips(
 
 
 def _whole(file: BinaryIO, viewing: Viewing, threads: int, damage: list[InputError]) -> Iterator[Clip]:
-    with file if file.seekable() else spooled(file) as seekable:
+    with file if file.seekable() else _spooled(file) as seekable:
         reopen = reopener(seekable, threads)
         timeline = Timeline.of(reopen())
         views = viewing.views(timeline.count)
@@ -81,29 +86,52 @@ def _whole(file: BinaryIO, viewing: Viewing, threads: int, damage: list[InputErr
             yield clip
 
 
+def _spooled(pipe: BinaryIO) -> BinaryIO:
+    advice = "for a live stream, add --window SECONDS"
+    reminder = threading.Timer(_SECONDS_TO_REMIND, _log.warning, [f"waiting for the pipe to end; {advice}"])
+    reminder.daemon = True
+    reminder.start()
+    try:
+        return spooled(pipe, advice)
+    finally:
+        reminder.cancel()
+
+
 def _windows(video: Video, viewing: Viewing, seconds: float, damage: list[InputError]) -> Iterator[Clip]:
     """Each as soon as it has passed, so this works on a live stream."""
     length, rate = video.stated_seconds or math.inf, video.mean_rate
     last = max(0, math.ceil(min(length / seconds, 2**53) - _LEAST_WINDOW) - 1)
     shown_until = 0.0
 
-    def window_of(frame: VideoFrame) -> int:
-        index = int((frame.time + ROUNDING) / seconds)
-        return min(index, last) if frame.time < length else index
+    def place_of(time: float) -> tuple[int, int]:
+        """The window, and the frame's number in it."""
+        index = int((time + ROUNDING) / seconds)
+        index = min(index, last) if time < length else index
+        return index, int((time + ROUNDING - index * seconds) * rate)
 
-    def numbered(frames: Iterable[VideoFrame]) -> Iterator[Numbered]:
+    def span_of(index: int) -> tuple[float, float]:
+        return index * seconds, length if index == last else (index + 1) * seconds
+
+    @lru_cache(1)
+    def views_of(index: int) -> list[list[int]]:
+        start, end = span_of(index)
+        return viewing.views(max(1, round((end - start) * rate)))
+
+    def is_picked(frame: int, previous: float, time: float) -> bool:
+        (earlier, passed), (index, number) = place_of(previous), place_of(time)
+        return previous < 0 or index != earlier or reaches(chain(*views_of(index)), passed, number)
+
+    def placed() -> Iterator[tuple[int, Numbered]]:
         nonlocal shown_until
-        first = None
-        for frame in frames:
-            first, shown_until = first or frame, float(frame.exact_time + frame.duration)
-            yield round((frame.time - first.time) * rate), frame
+        for frame in _until_damage(video.frames(is_picked), damage):
+            (index, number), shown_until = place_of(frame.time), float(frame.previous_end)
+            yield index, (number, frame)
+        shown_until = float(video.clock.end)
 
-    for index, group in groupby(_until_damage(video.frames(), damage), window_of):
-        start = index * seconds
-        end = length if index == last else start + seconds
-        frames = numbered(group)
-        clip = Clip(viewing, viewing.views(max(1, round((end - start) * rate))), frames)
-        deque(frames, maxlen=0)
+    for index, group in groupby(placed(), lambda pair: pair[0]):
+        frames, (start, end) = (numbered for _, numbered in group), span_of(index)
+        clip = Clip(viewing, views_of(index), frames)
+        deque(frames, maxlen=0)  # up to the next window's first frame
         clip.start, clip.end, clip.progress = start, min(end, shown_until), video.progress(end)
         yield clip
 
@@ -118,8 +146,9 @@ def _until_damage(frames: Iterator[Item], damage: list[InputError]) -> Iterator[
 def _skipping(
     reopen: Opener, timeline: Timeline, views: list[list[int]], damage: list[InputError]
 ) -> Iterator[Numbered]:
-    """The video's frames to its end, less the long gaps between `views`."""
-    frames, later = timeline.frames_from(reopen, 0), deque(views)
+    """The frames of `views`, and others that are decoded on the way to the video's end."""
+    numbers = list(chain(*views))
+    frames, later = timeline.frames_from(reopen, 0, numbers), deque(views)
     while (numbered := next(frames, None)) is not None:
         yield numbered
         number, frame = numbered
@@ -127,4 +156,4 @@ def _skipping(
             later.popleft()
             if later and later[0][0] - number > _SECONDS_WORTH_A_SEEK * timeline.rate:
                 damage += filter(None, [frame.video.damage])
-                frames = timeline.frames_from(reopen, later[0][0])
+                frames = timeline.frames_from(reopen, later[0][0], numbers)

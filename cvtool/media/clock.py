@@ -1,6 +1,7 @@
 """Frame times that start at 0 and always advance, whatever the container's timestamps do."""
 
 from fractions import Fraction
+from typing import NamedTuple
 
 import av
 
@@ -9,6 +10,15 @@ from cvtool.media.decoding import FrameHeader
 _FALLBACK_RATE = 25
 # A higher stated rate is the container's clock resolution, not a frame rate.
 _HIGHEST_RATE = 480
+
+
+class Reading(NamedTuple):
+    """All that a clock has learnt from frames."""
+
+    time: Fraction | None
+    stamp: int | None
+    end: Fraction
+    origin: Fraction
 
 
 class Clock:
@@ -25,10 +35,22 @@ class Clock:
         self.origin = Fraction(0)
         """The container's time that counts as 0. It moves where timestamps start over."""
 
+    @property
+    def reading(self) -> Reading:
+        return Reading(self._previous, self._previous_stamp, self.end, self.origin)
+
+    @reading.setter
+    def reading(self, reading: Reading) -> None:
+        self._previous, self._previous_stamp, self.end, self.origin = reading
+
+    @property
+    def latest(self) -> float:
+        """The time of the latest frame; negative if there has been none."""
+        return -1.0 if self._previous is None else float(self._previous)
+
     def resume(self, origin: Fraction, time: Fraction) -> None:
         """After a seek: timestamps count from `origin`, and a frame without one is at `time`."""
-        self.origin, self.end = origin, time
-        self._previous, self._previous_stamp = Fraction(-1), 0
+        self.reading = Reading(Fraction(-1), 0, time, origin)
 
     def advance(self, frame: FrameHeader) -> tuple[Fraction, Fraction]:
         """The time and duration, in seconds, of the next frame in display order."""

@@ -1,7 +1,7 @@
 """Which frames of a video to look at."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,6 +10,9 @@ from cvtool.media.frame import Frame
 
 # Containers round timestamps, some to the millisecond: a frame that early for its turn is on time.
 ROUNDING = 0.001
+
+Wanted = Callable[[int, float, float], bool]
+"""Of a frame's number, the time of the frame before it (negative if there is none), and its own time."""
 
 
 @dataclass(frozen=True)
@@ -23,15 +26,19 @@ class Sampling:
             raise UsageError("give either --every or --fps, not both")
         return cls(every or 1, fps)
 
-    def select(self, frames: Iterable[Frame]) -> Iterator[Frame]:
-        """Images and pages have no time, and are all kept."""
-        next_turn = 0
+    @property
+    def wanted(self) -> Wanted | None:
+        """None if all are."""
+        return self._takes if self.every > 1 or self.fps else None
+
+    def select(self, frames: Iterable[Frame], previous: float = -1) -> Iterator[Frame]:
+        """Images and pages have no time, and are all kept. `previous` is that of the frame before these."""
         for frame in frames:
-            if frame.time is None or frame.index is None:
+            if frame.time is None or frame.index is None or self._takes(frame.index, previous, frame.time):
                 yield frame
-            elif self.fps is None:
-                if frame.index % self.every == 0:
-                    yield frame
-            elif (turn := math.floor((frame.time + ROUNDING) * self.fps)) >= next_turn:
-                next_turn = turn + 1
-                yield frame
+            previous = frame.time or 0
+
+    def _takes(self, index: int, previous: float, time: float) -> bool:
+        if self.fps is None:
+            return index % self.every == 0
+        return math.floor((time + ROUNDING) * self.fps) > math.floor((previous + ROUNDING) * self.fps)

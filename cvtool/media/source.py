@@ -13,7 +13,7 @@ from cvtool.errors import InputError, reason
 from cvtool.media.kinds import SIGNATURE_LENGTH
 
 STANDARD_STREAM = "-"
-_LONGEST_MP4_PREAMBLE = 1 << 20
+_LONGEST_MP4_PREAMBLE = _CHUNK = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,15 @@ def is_pipe(path: str) -> bool:
     return path == STANDARD_STREAM or (not is_stored and os.path.exists(path))
 
 
-def spooled(pipe: BinaryIO) -> BinaryIO:
+def spooled(pipe: BinaryIO, advice: str = "name the file, or set TMPDIR") -> BinaryIO:
     """All of a pipe, as a file that can be read in any order."""
-    copy = tempfile.TemporaryFile()
+    copy, folder = tempfile.TemporaryFile(), tempfile.gettempdir()
     with pipe:
-        shutil.copyfileobj(pipe, copy)
+        while chunk := pipe.read(_CHUNK):
+            if copy.tell() > shutil.disk_usage(folder).free:  # it may never end
+                copy.close()
+                raise InputError(f"the pipe has filled half of the room in {folder}; {advice}")
+            copy.write(chunk)
     copy.seek(0)
     return copy
 

@@ -1,15 +1,16 @@
 """Any part of a video by frame number, without decoding what lies far before it."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import BinaryIO, Self
 
 import av
 
 from cvtool.errors import InputError
-from cvtool.media.video import Video, VideoFrame
+from cvtool.media.sampling import Wanted
+from cvtool.media.video import KeyFrame, Video, VideoFrame
 
 Opener = Callable[[], Video]
 Numbered = tuple[int, VideoFrame]
@@ -24,24 +25,32 @@ class Timeline:
 
     rate: float
     count: int
+    key_frames: Sequence[KeyFrame] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def of(cls, video: Video) -> Self:
         """Uses `video` up."""
-        return cls(video.mean_rate, max(1, round(video.measured_seconds() * video.mean_rate)))
+        return cls(
+            video.mean_rate, max(1, round(video.measured_seconds() * video.mean_rate)), video.key_frames
+        )
 
-    def frames_from(self, reopen: Opener, first: int) -> Iterator[Numbered]:
-        """Starts at frame `first` or somewhat before it."""
-        return ((round(frame.time * self.rate), frame) for frame in self._sought(reopen, first))
+    def frames_from(self, reopen: Opener, first: int, only: Sequence[int] = ()) -> Iterator[Numbered]:
+        """Starts at frame `first` or somewhat before it. May leave out all that `only` would not pick."""
 
-    def _sought(self, reopen: Opener, first: int) -> Iterator[VideoFrame]:
+        def is_picked(index: int, previous: float, time: float) -> bool:
+            return previous < 0 or reaches(only, round(previous * self.rate), round(time * self.rate))
+
+        frames = self._sought(reopen, first, is_picked if only else None)
+        return ((round(frame.time * self.rate), frame) for frame in frames)
+
+    def _sought(self, reopen: Opener, first: int, wanted: Wanted | None) -> Iterator[VideoFrame]:
         for lead in _LEADS:
             if (seconds := first / self.rate - lead) <= 0:
                 break
             video = reopen()
             try:
-                video.seek(seconds)
-                landed = next(frames := video.frames(), None)
+                video.seek(seconds, self.key_frames)
+                landed = next(frames := video.frames(wanted), None)
             except av.FFmpegError:
                 break
             except InputError as error:
@@ -50,7 +59,7 @@ class Timeline:
             else:
                 if landed and round(landed.time * self.rate) <= first:
                     return chain([landed], frames)
-        return reopen().frames()
+        return reopen().frames(wanted)
 
 
 def reopener(file: BinaryIO, threads: int = 1) -> Opener:
@@ -61,6 +70,11 @@ def reopener(file: BinaryIO, threads: int = 1) -> Opener:
         return Video(open(os.dup(file.fileno()), "rb"), threads)
 
     return reopen
+
+
+def reaches(numbers: Iterable[int], previous: int, number: int) -> bool:
+    """Whether `picks` would take the frame of that `number`, after that of `previous`."""
+    return any(previous < each <= number for each in numbers)
 
 
 def picks(

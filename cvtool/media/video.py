@@ -3,13 +3,16 @@
 import logging
 import math
 import threading
+from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
+from copy import copy
 from fractions import Fraction
-from itertools import chain
+from functools import partial
+from itertools import pairwise
 from types import SimpleNamespace
-from typing import BinaryIO, cast
+from typing import BinaryIO, NamedTuple, cast
 from weakref import finalize
 
 import av
@@ -17,10 +20,13 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from cvtool.errors import InputError, reason
-from cvtool.media.clock import Clock
+from cvtool.media.clock import Clock, Reading
 from cvtool.media.decoding import FrameHeader, Packet, decode, without_harmless_breaks
 from cvtool.media.frame import MAX_PIXELS, Frame, Pixels, Size, check_size
 from cvtool.media.orientation import Orientation
+from cvtool.media.sampling import Wanted
+from cvtool.media.skimming import can_skim, skim
+from cvtool.media.threads import CheckedThreads, threads_hide_damage
 from cvtool.media.truncation import is_cut_short
 from cvtool.media.watchdog import Watched, each_watched
 
@@ -34,6 +40,9 @@ _OPEN_OPTIONS = {
 }
 # By default FFmpeg studies five seconds of a live stream before it gives the first frame.
 _LIVE_OPTIONS = {"analyzeduration": "500000"}
+
+KeyFrame = tuple[float, int]
+"""Its time, and its place in the file."""
 
 
 class _Scaling(threading.local):
@@ -56,6 +65,7 @@ class VideoFrame(Frame):
         self.header = header
         self._decoded = decoded
         self.index = video.frame_count - 1
+        self.previous_time, self.previous_end = video.clock.latest, video.clock.end
         self.exact_time, self.duration = video.clock.advance(header)
         self.origin: Fraction = video.clock.origin
         self.time = float(self.exact_time)
@@ -78,6 +88,15 @@ class VideoFrame(Frame):
         return self.orientation.upright(cast(Pixels, stored)).copy()
 
 
+class Position(NamedTuple):
+    """All that a video has learnt from the frames so far."""
+
+    frame_count: int
+    first_loss: int | None
+    orientation: Orientation
+    clock: Reading
+
+
 class Video:
     """An open video. It closes `file` once neither it nor any of its frames is in use."""
 
@@ -91,9 +110,9 @@ class Video:
         self.decoder = self.stream.codec_context
         check_size(self.decoder.width, self.decoder.height)
         self.decoder.options = {"max_pixels": str(MAX_PIXELS)}
-        # With threads, H.264's decoder lets a reordered frame out before it has found the damage in it.
-        hides_damage = self.decoder.name == "h264" and (self.decoder.has_b_frames or not file.seekable())
-        self.decoder.thread_count = 1 if hides_damage else threads
+        # H.264's threads hide damage among B-frames, unless they can be checked: see `threads.py`.
+        is_unchecked = self._is_live or (self.decoder.has_b_frames and not self._has_display_times)
+        self.decoder.thread_count = 1 if self.decoder.name == "h264" and is_unchecked else threads
         # Frame threads hold frames back until more arrive, which would delay a live stream.
         self.decoder.thread_type = "AUTO" if file.seekable() else "SLICE"
         self.clock = Clock(self.stream)
@@ -103,10 +122,11 @@ class Video:
         """Packets of `sound_streams` read so far. Whoever asked to keep them must take them out."""
         self.frame_count = 0
         """Frames so far, damaged ones included."""
+        self.key_frames: list[KeyFrame] = []
+        """Of a bare stream, once it has been measured."""
         self._damage: str | None = None
         self._first_loss: int | None = None
         self._recovering = False
-        self._skimmed: Iterator[Packet] | None = None
         self._has_sought = False
 
     @property
@@ -120,7 +140,12 @@ class Video:
     def measured_seconds(self) -> float:
         """Uses the video up. A container's own length may count in sound, or the time before the start."""
         if not (stated := self.stated_seconds):
-            return sum(map(self.seconds_of, self.packets()))
+            time = 0.0
+            for packet in self.packets():
+                if self._is_bare and packet.is_keyframe and packet.pos is not None:
+                    self.key_frames.append((time, packet.pos))
+                time += self.seconds_of(packet)
+            return time
         first, ends = self.stream.start_time or 0, list[int]()
         if not self.stream.duration:
             with suppress(av.FFmpegError):
@@ -136,11 +161,16 @@ class Video:
     def seconds_of(self, packet: Packet) -> float:
         return float(packet.duration * self._tick) if packet.duration else 1 / self.mean_rate
 
-    def seek(self, seconds: float) -> None:
-        """Before any frame is taken, moves near that time. Frames keep their times, but count from there."""
+    def seek(self, seconds: float, key_frames: Sequence[KeyFrame]) -> None:
+        """Before any frame is taken, moves near that time. Frames keep their times, but count from there.
+
+        A bare stream has no index but the `key_frames` that measuring it found.
+        """
         first, reached = self.stream.start_time or 0, seconds
         if self._is_bare:
-            reached = self._skim(seconds)
+            earlier = bisect_right(key_frames, (seconds, math.inf))
+            reached, position = key_frames[earlier - 1] if earlier else (0, 0)
+            self.container.seek(position, unsupported_byte_offset=True)
         else:
             self.container.seek(first + round(seconds / self._tick), stream=self.stream)
         self._has_sought = True
@@ -148,34 +178,41 @@ class Video:
             self._cut_short |= entries[-1].pos + entries[-1].size > (self.container.size or math.inf)
         self.clock.resume(first * self._tick, Fraction(reached))
 
-    def _skim(self, seconds: float) -> float:
-        """Passes over packets up to the last key frame before that time, and returns its time."""
-        packets, held, time, key_time = self.packets(), list[Packet](), 0.0, 0.0
-        for packet in packets:
-            if packet.is_keyframe:
-                held, key_time = [], time
-            held.append(packet)
-            if (time := time + self.seconds_of(packet)) > seconds:
-                break
-        self._skimmed = chain(held, packets)
-        return key_time
-
     @property
     def _is_bare(self) -> bool:
         """Whether it is a stream in no container, and so without timestamps."""
         return av.format.Flags.no_timestamps in av.format.Flags(self.container.format.flags)
 
     @property
+    def _has_display_times(self) -> bool:
+        return not self._is_bare and self.container.format.name != "avi"
+
+    @property
     def _tick(self) -> Fraction:
         return self.stream.time_base or 1 / self.clock.rate
 
-    def frames(self) -> Iterator[VideoFrame]:
-        """Every good frame; then InputError if any were damaged or missing."""
-        for decoded in decode(self.decoder, self._skimmed or self.packets()):
-            header = None if decoded is None else FrameHeader.of(decoded)
+    def frames(self, wanted: Wanted | None = None) -> Iterator[VideoFrame]:
+        """Every good frame, or at least the `wanted` ones; then InputError if any were damaged or missing."""
+        decoder, packets = self.decoder, self.packets()
+        decoded = CheckedThreads(decoder).decode if threads_hide_damage(decoder) else partial(decode, decoder)
+        items: Iterator[av.VideoFrame | FrameHeader | None]
+        if wanted and self._has_display_times and not self._is_live and can_skim(decoder):
+            items = skim(decoder, packets, decoded, partial(self._foresee, wanted))
+        else:
+            items = decoded(packets)
+        for item in items:
+            header = FrameHeader.of(item) if isinstance(item, av.VideoFrame) else item
             if self.accept(header) and header:
-                yield VideoFrame(self, header, decoded)
+                if isinstance(item, av.VideoFrame):
+                    yield VideoFrame(self, header, item)
+                else:
+                    self.clock.advance(header)
         self.check_whole()
+
+    def _foresee(self, wanted: Wanted, headers: list[FrameHeader]) -> list[bool]:
+        clock = copy(self.clock)
+        times = [clock.latest, *(float(clock.advance(header)[0]) for header in headers)]
+        return [wanted(index, *pair) for index, pair in enumerate(pairwise(times), self.frame_count)]
 
     def accept(self, header: FrameHeader | None) -> bool:
         """Counts the next frame in display order, or None for a loss, and tells whether it is good."""
@@ -195,6 +232,15 @@ class Video:
                 if self._recovering and header.pts is None:  # then time is the sum of all durations
                     self.clock.advance(header)
         return not self._recovering
+
+    def position(self) -> Position | None:
+        """None in the midst of damage."""
+        position = Position(self.frame_count, self._first_loss, self.orientation, self.clock.reading)
+        return None if self._recovering else position
+
+    def go_on_from(self, position: Position) -> None:
+        """For a caller that passes over the packets of the frames before it."""
+        self.frame_count, self._first_loss, self.orientation, self.clock.reading = position
 
     def check_whole(self) -> None:
         """After the last frame, raises InputError if any were damaged or missing."""

@@ -36,6 +36,15 @@ class Event:
     box: Box
 
 
+@dataclass
+class Memory:
+    """All that a finder keeps from one frame to the next."""
+
+    recent: list[tuple[float, bytes]]
+    event: Event | None
+    measures: tuple[float, float, float, float]
+
+
 class EventFinder:
     """Takes a video's fields in order, and gives each event as soon as it is over."""
 
@@ -50,6 +59,17 @@ class EventFinder:
         self._recent: deque[tuple[float, Flags]] = deque(maxlen=_MEMORY)
         self._event: Event | None = None
         self._time = self._interval = self._stillness = self._speed = 0.0
+
+    @property
+    def memory(self) -> Memory:
+        recent = [(time, cells.tobytes()) for time, cells in self._recent]
+        return Memory(recent, self._event, (self._time, self._interval, self._stillness, self._speed))
+
+    def recall(self, memory: Memory) -> None:
+        for time, cells in memory.recent:
+            self._recent.append((time, np.frombuffer(cells, bool).reshape(self.grid.shape)))
+        self._event = memory.event
+        self._time, self._interval, self._stillness, self._speed = memory.measures
 
     def add(self, time: float, field: Field) -> Event | None:
         usual, self._interval = self._interval, time - self._time

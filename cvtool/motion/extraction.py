@@ -6,7 +6,7 @@ from typing import Literal
 import av
 
 from cvtool.media.decoding import FrameHeader
-from cvtool.media.video import Video, VideoFrame
+from cvtool.media.video import Position, Video, VideoFrame
 from cvtool.motion.field import Field, FieldEstimator
 from cvtool.motion.hosts import Estimate, Host, here
 from cvtool.motion.luma import luma
@@ -53,10 +53,20 @@ class Motion:
         return vectors + field + (2 * width * height if self.decoded else 0)
 
 
+@dataclass(frozen=True)
+class Place:
+    """The start of a segment, where reading can be taken up again."""
+
+    segment: int
+    position: Position
+
+
 class MotionFrame(VideoFrame):
-    def __init__(self, video: Video, motion: Motion) -> None:
+    def __init__(self, video: Video, motion: Motion, place: Place | None) -> None:
         super().__init__(video, motion.header, motion.decoded)
         self.motion = motion
+        self.place = place
+        """That of its segment."""
 
 
 class Extractor:

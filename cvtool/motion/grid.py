@@ -61,6 +61,10 @@ class Accumulator:
     def __init__(self) -> None:
         self._total: Field | None = None
 
+    @property
+    def is_empty(self) -> bool:
+        return self._total is None
+
     def add(self, field: Field, is_key: bool) -> Field:
         total = self._total
         if total and not is_key:

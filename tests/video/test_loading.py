@@ -1,7 +1,10 @@
 """Clips and masks: the right frames, from any file, with the subject hidden."""
 
+import io
 import os
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -97,10 +100,12 @@ def test_seeking_finds_the_very_frames_without_decoding_those_before(name, monke
     source, piece = footage_of(path, frames=4, size=32, stride=3, first=505, count=20)
     decoded, accept = [], Video.accept
     monkeypatch.setattr(Video, "accept", lambda video, header: decoded.append(1) or accept(video, header))
+    read, packets = [], Video.packets
+    monkeypatch.setattr(Video, "packets", lambda video: (read.append(1) or each for each in packets(video)))
 
     (pixels,), _ = source.clips([Shot(piece, position=1)])
     assert [number_of(picture) for picture in pixels.numpy()] == [515, 518, 521, 524]
-    assert len(decoded) < 120
+    assert len(decoded) < 120 and len(read) < 120
 
     decoded.clear()
     (clip,) = read_clips(open(path, "rb"), Viewing(2, 5, 3, lambda frame: frame.pixels()))
@@ -149,6 +154,19 @@ def test_windows_follow_time_and_a_stub_joins_the_last():
         [24, 34],
         [46, 56],
     ]
+
+
+def test_an_endless_pipe_without_a_window_stops_short_of_filling_the_disk(monkeypatch, caplog):
+    class Endless(io.RawIOBase):
+        def read(self, size):
+            time.sleep(0.002)
+            return bytes(1000)
+
+    monkeypatch.setattr("shutil.disk_usage", lambda folder: SimpleNamespace(free=50_000))
+    monkeypatch.setattr("cvtool.media.clips._SECONDS_TO_REMIND", 0)
+    with pytest.raises(InputError, match="--window"):
+        next(read_clips(Endless(), Viewing(1, 1, 1, lambda frame: frame.pixels())))
+    assert "waiting for the pipe to end" in caplog.text
 
 
 def test_a_video_that_starts_late_has_its_own_length():

@@ -27,6 +27,7 @@ class VectorRowsWriter(MotionWriter):
         output.send(csv_lines([COLUMNS]))
 
     def write(self, source: Source, results: Iterator[Result]) -> None:
+        self.draft.state = tuple  # nothing but its lines
         path = csv_path(source.path)
         for result in results:
             record, frame = result.record, result.frame

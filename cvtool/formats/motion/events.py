@@ -7,8 +7,9 @@ import msgspec
 from cvtool.errors import InputError
 from cvtool.formats.motion.writer import MotionWriter, Settings, field_of
 from cvtool.formats.writer import Result
+from cvtool.media.frame import Size
 from cvtool.media.source import Source
-from cvtool.motion.events import Event, EventFinder
+from cvtool.motion.events import Event, EventFinder, Memory
 from cvtool.motion.extraction import MotionFrame, Request
 from cvtool.motion.field import MACROBLOCK
 from cvtool.motion.grid import Grid
@@ -38,11 +39,16 @@ class EventsWriter(MotionWriter):
             self._send(failure)
 
     def _finder(self, source: Source, first: MotionFrame) -> EventFinder:
+        size, memory = self.draft.restored(tuple[Size, Memory]) or (first.size, None)
         try:
-            return EventFinder(Grid(first.size, MACROBLOCK), self.settings.rules)
+            finder = EventFinder(Grid(size, MACROBLOCK), self.settings.rules)
         except InputError as error:
             self._send(Record.about(source.path, error=str(error)))
             raise
+        if memory:
+            finder.recall(memory)
+        self.draft.state = lambda: (size, finder.memory)
+        return finder
 
     def _send_event(self, source: Source, event: Event | None) -> None:
         if event:

@@ -3,13 +3,13 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatch
 from itertools import chain
 from pathlib import Path, PurePath
 
 import numpy as np
 
-from cvtool.atomic import partial_name
 from cvtool.errors import CvtoolError
 from cvtool.formats.motion.archive import npy_header
 from cvtool.formats.motion.writer import MotionWriter, Settings, good_frames, vectors_of
@@ -43,25 +43,22 @@ class MvExtractorWriter(MotionWriter):
             return
         name = PurePath() if self.settings.is_single_video else self.output.claim(source.name, "")
         folder = _free_folder(self.output, name)
-        assert self.output.sidecar
-        partial = folder / partial_name(self.output.sidecar.owner)
-        try:
-            # The list of types appears last, so a folder that has one is complete.
-            with self.output.create(name / _TYPES) as types:
-                partial.mkdir()
-                written = 0
-                for frame in chain([first], frames):
-                    for lost in range(written, frame.index):  # N stays the frame's number after damage
-                        _save(partial, lost, np.empty((0, 10)))
-                        types.write(b"?\n")
-                    _save(partial, frame.index, vectors_of(frame).rows)
-                    written = frame.index + 1
-                    types.write(f"{frame.motion.type}\n".encode())
-                types.flush()
-                _clear(folder)
-                partial.replace(folder / _VECTORS)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+        assert self.draft.folder
+        unfinished, types = self.draft.folder / _VECTORS, self.draft.restored(bytearray) or bytearray()
+        unfinished.mkdir(parents=True, exist_ok=True)
+        self.draft.state = lambda: types
+        for frame in chain([first], frames):
+            for lost in range(len(types) // 2, frame.index):  # N stays the frame's number after damage
+                _save(unfinished, lost, np.empty((0, 10)))
+                types += b"?\n"
+            _save(unfinished, frame.index, vectors_of(frame).rows)
+            types += f"{frame.motion.type}\n".encode()
+        # The list of types appears last, so a folder that has one is complete.
+        with self.output.create(name / _TYPES) as file:
+            file.write(types)
+            file.flush()
+            _clear(folder)
+            shutil.move(unfinished, folder / _VECTORS)
 
 
 def _free_folder(output: Output, name: PurePath) -> Path:
@@ -81,6 +78,8 @@ def _clear(folder: Path) -> None:
     (folder / _TYPES).unlink(missing_ok=True)
     for path in (folder / _VECTORS).glob(_FRAME_FILES):
         path.unlink()
+    with suppress(FileNotFoundError):
+        (folder / _VECTORS).rmdir()
 
 
 def _save(folder: Path, number: int, vectors: np.ndarray) -> None:
