@@ -12,9 +12,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-import av
 import numpy as np
 
+from benchmarks.footage import repeated
 from benchmarks.harness import CVTOOL, ROOT, at_least, at_most, data, measure, peer_environment, side_by_side
 from cvtool.formats.motion.registry import MOTION_FORMATS
 from tests.motion.scenes import BURSTS, ENCODINGS, bursts, pan, steady_pan
@@ -109,22 +109,6 @@ def memory():
         at_most(
             f"{to}: memory for an hour over that for 10 minutes", costs[1].megabytes / costs[0].megabytes, 1.1
         )
-
-
-def repeated(video, times, name):
-    """`video` several times over, without re-encoding."""
-    with av.open(name, "w") as output:
-        copy, start = None, 0
-        for _ in range(times):
-            with av.open(str(video)) as source:
-                stream = source.streams.video[0]
-                copy = copy or output.add_stream_from_template(stream)
-                for packet in source.demux(stream):
-                    if packet.size:
-                        packet.pts, packet.dts, packet.stream = packet.pts + start, packet.dts + start, copy
-                        output.mux(packet)
-                start += stream.duration
-    return Path(name)
 
 
 def peer():

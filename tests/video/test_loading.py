@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cvtool.batch.jobs import with_every_frame
-from cvtool.errors import Stopped
+from cvtool.errors import InputError, Stopped
 from cvtool.formats.embeddings import EmbeddingsWriter
 from cvtool.formats.output import Output
 from cvtool.formats.writer import Result
