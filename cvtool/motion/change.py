@@ -21,11 +21,20 @@ _FLICKER = 0.1
 
 
 def changed_blocks(earlier: Luma, picture: Luma, block: int) -> NDArray[np.bool_]:
-    before, after = (Image.fromarray(luma).reduce(_AVERAGED) for luma in (earlier, picture))
-    levels = np.asarray(after, np.float32)
+    return changed_between(averaged(earlier), averaged(picture), block)
+
+
+def averaged(picture: Luma) -> NDArray[np.float32]:
+    return np.asarray(Image.fromarray(picture).reduce(_AVERAGED), np.float32)
+
+
+def changed_between(
+    before: NDArray[np.float32], levels: NDArray[np.float32], block: int
+) -> NDArray[np.bool_]:
+    """For pictures that are `averaged` already."""
     side = block // _AVERAGED
     # A change that a whole block shares is one of light or exposure.
-    change = _block_deviations(levels - np.asarray(before), side)
+    change = _block_deviations(levels - before, side)
     noise = min(np.sort(change, axis=None)[change.size // 2], _MOST_NOISE)
     return np.greater(change, _LEAST_CHANGE + 2 * noise + _FLICKER * _block_deviations(levels, side))
 

@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cvtool.motion.change import FRAMES_APART, changed_blocks
+from cvtool.motion.change import FRAMES_APART, changed_between
 from cvtool.motion.luma import Luma
 from cvtool.motion.matching import Floats, Indices, Patches, Search
 from cvtool.motion.vectors import DST_X, DST_Y, SOURCE, H, Vectors, W
@@ -77,7 +77,9 @@ class FieldEstimator:
         if searched.any():
             self._search(field, searched, [self._latest[searched], *guesses])
         if field.moving.any():
-            field.moving &= changed_blocks(self._pictures[0].picture, picture, self._block)
+            field.moving &= changed_between(
+                self._pictures[0].averages, self._pictures[-1].averages, self._block
+            )
         np.copyto(self._latest, field.motion, where=field.valid[..., None])
         return field
 

@@ -25,6 +25,8 @@ class Grid:
 
     def resample(self, stored: Field, size: Size, orientation: Orientation) -> Field:
         """`stored` is on the blocks of a frame whose upright size is `size`; it is stretched to fit."""
+        if (size, self.cell, orientation) == (self.size, block_for(self.cell), Orientation()):
+            return Field(stored.motion + 0, stored.valid, stored.moving)  # no -0
         layers = np.stack([stored.motion[..., 0], stored.motion[..., 1], stored.valid, stored.moving])
         if orientation.swap_axes:
             layers = layers[[1, 0, 2, 3]].swapaxes(1, 2)

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from cvtool.motion.change import averaged
 from cvtool.motion.luma import Luma
 
 Floats = NDArray[np.float32]
@@ -26,11 +27,15 @@ class Patches:
         self._block = block
 
     def at(self, corners: Indices) -> NDArray[np.uint8]:
-        """(N, samples) for (N, 2) top left corners, as x and y."""
+        """(…, samples) for (…, 2) top left corners, as x and y."""
         runs, starts, width, last = self._runs
-        x, y = np.minimum(np.maximum(corners + _MARGIN, 0), last).T
-        patches: NDArray[np.uint8] = runs[(y * width + x)[:, None] + starts].view(np.uint8)
+        x, y = (np.minimum(np.maximum(corners[..., axis] + _MARGIN, 0), last[axis]) for axis in (0, 1))
+        patches: NDArray[np.uint8] = runs[(y * width + x)[..., None] + starts].view(np.uint8)
         return patches
+
+    @cached_property
+    def averages(self) -> Floats:
+        return averaged(self.picture)
 
     @cached_property
     def _runs(self) -> tuple[NDArray[np.void], Indices, int, Indices]:
@@ -90,8 +95,7 @@ class Search:
         """(4, N): the costs one pixel left, right, up and down from each shift."""
         which = np.flatnonzero(self._has_moved)
         if len(which):
-            shifts = self.shifts.take(which, 0)
-            self._around[:, which] = [self._costs(which, shifts + step) for step in _STEPS]
+            self._around[:, which] = self._costs(which, self.shifts.take(which, 0) + _STEPS[:, None])
             self._has_moved[:] = False
         return self._around
 
@@ -126,5 +130,5 @@ def _mean_difference(a: NDArray[np.uint8], b: NDArray[np.uint8]) -> Floats:
 
 
 def _mean(samples: NDArray[np.uint8]) -> Floats:
-    sums: NDArray[np.uint16] = np.einsum("ij->i", samples.astype(np.uint16))  # faster than `sum`
-    return sums.astype(np.float32) / np.float32(samples.shape[1])
+    sums: NDArray[np.uint16] = np.einsum("...j->...", samples.astype(np.uint16))  # faster than `sum`
+    return sums.astype(np.float32) / np.float32(samples.shape[-1])
