@@ -46,6 +46,7 @@ def predicting(out):
 
 def motion(out):
     peer = peer_environment("mv-extractor", "motion-vector-extractor")
+    opencv = peer_environment("dvr-scan", "dvr-scan")
     people = data("video/h264_main_people.mp4")
     small = "768×432, 377 frames", data("video/h264_baseline_cars.mp4")
     long = (
@@ -55,10 +56,8 @@ def motion(out):
     large = "4K H.264, 120 frames", wall_4k("h264", 120)
 
     def row(to, name, video, beside):
-        output = out / {"jsonl": "a.jsonl", "events": "a.jsonl", "csv": "a.csv"}.get(to, "a")
-        return Row(
-            f"`mvextract --to {to}`", name, [*CVTOOL, "mvextract", video, "--to", to, "-o", output], beside
-        )
+        output = [] if to in ("jsonl", "csv", "events") else ["-o", out / "a"]
+        return Row(f"`mvextract --to {to}`", name, [*CVTOOL, "mvextract", video, "--to", to, *output], beside)
 
     for name, video in (small, long, large):
         library = [peer / "python", ROOT / "benchmarks/peers/mv_extractor_library.py", 1, video]
@@ -69,8 +68,9 @@ def motion(out):
             )
         yield row("csv", name, video, Floor("decoding", [*_FLOOR, video]))
     for name, video in (small, large):
-        for to in ("grid", "events"):
-            yield row(to, name, video, Floor("decoding", [*_FLOOR, video]))
+        flow = [opencv / "python", ROOT / "benchmarks/peers/opencv_flow.py", video, out / "a"]
+        yield row("grid", name, video, Peer("OpenCV's DIS flow", flow))
+        yield row("events", name, video, Peer("DVR-Scan", [opencv / "dvr-scan", "-so", "-q", "-i", video]))
         yield row("overlay", name, video, Floor("decoding, encoding", [*_FLOOR, video, "--encode", "h264"]))
     video = wall_4k("hevc", 120)
     yield row("jsonl", "4K HEVC, 120 frames", video, Floor("decoding", [*_FLOOR, video]))
