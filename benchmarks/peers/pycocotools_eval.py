@@ -1,4 +1,4 @@
-"""Usage: TRUTH RESULTS. Prints box AP, as pycocotools' own demo computes it."""
+"""Usage: TRUTH RESULTS [bbox] [segm]. Prints box or mask AP, as pycocotools' own demo computes it."""
 
 import sys
 
@@ -6,8 +6,10 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 truth = COCO(sys.argv[1])
-evaluation = COCOeval(truth, truth.loadRes(sys.argv[2]), "bbox")
-evaluation.evaluate()
-evaluation.accumulate()
-evaluation.summarize()
-print(evaluation.stats[0])
+results = truth.loadRes(sys.argv[2])
+for kind in sys.argv[3:] or ["bbox"]:
+    evaluation = COCOeval(truth, results, kind)
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summarize()
+    print(evaluation.stats[0])

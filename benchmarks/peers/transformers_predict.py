@@ -2,10 +2,11 @@
 
 import argparse
 import json
+from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageFilter
 from pycocotools import mask as coco_mask
 from transformers import DetrForObjectDetection, DetrImageProcessor, Sam2Model, Sam2Processor
 
@@ -13,6 +14,7 @@ parser = argparse.ArgumentParser()
 parser.add_argument("images", nargs="+")
 parser.add_argument("--threshold", type=float, required=True)
 parser.add_argument("--masks", action="store_true")
+parser.add_argument("--blurred", metavar="FOLDER", help="for copies with the people's masks blurred")
 parser.add_argument("--tuned", action="store_true", help="bf16 and channels-last")
 arguments = parser.parse_args()
 layout = torch.channels_last if arguments.tuned else torch.contiguous_format
@@ -40,4 +42,9 @@ for path in arguments.images:
             for entry, mask in zip(objects, masks[:, 0].numpy(), strict=True):
                 encoded = coco_mask.encode(np.asfortranarray(mask))
                 entry["mask"] = {"size": encoded["size"], "counts": encoded["counts"].decode()}
+    if arguments.blurred:
+        if objects:
+            people = Image.fromarray(masks[found["labels"] == 1, 0].any(0).numpy())
+            image.paste(image.filter(ImageFilter.GaussianBlur(max(image.size) / 50)), mask=people)
+        image.save(f"{arguments.blurred}/{Path(path).name}", quality=92)
     print(json.dumps({"path": path, "objects": objects}))
