@@ -3,15 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cvtool.errors import InputError
-from cvtool.masks import Patch
+from cvtool.formats.datasets.tracing import Ring, traced
 from cvtool.media.frame import check_size
 from cvtool.records import Box, Mask, Polygon
-
-Ring = NDArray[np.float64]
-"""(N, 2) corners."""
 
 _MOST_CORNERS_COMPARED = 200
 
@@ -39,15 +35,7 @@ def outlines(mask: Mask) -> list[Polygon]:
     """One polygon for each separate part, which reaches its holes along cuts of no width."""
     if mask.polygons:
         return mask.polygons
-    from contourpy import contour_generator
-
-    patch = Patch.decode(mask)
-    tracer = contour_generator(z=np.pad(patch.inside, 1), fill_type="OuterOffset")
-    shift = patch.left - 0.5, patch.top - 0.5
-    return [
-        _joined([_corners(ring[:-1]) + shift for ring in np.split(points, offsets[1:-1])])
-        for points, offsets in zip(*tracer.filled(0.5, 2)[:2], strict=True)
-    ]
+    return [_joined(rings) for rings in traced(mask)]
 
 
 def single_outline(mask: Mask) -> Polygon:
@@ -56,13 +44,6 @@ def single_outline(mask: Mask) -> Polygon:
     if len(parts) < 2:
         return parts[0] if parts else []
     return _joined([np.reshape(part, (-1, 2)) for part in parts])
-
-
-def _corners(ring: Ring) -> Ring:
-    """Without the points that lie on a straight line."""
-    before, after = ring - np.roll(ring, 1, axis=0), np.roll(ring, -1, axis=0) - ring
-    corners: Ring = ring[before[:, 0] * after[:, 1] != before[:, 1] * after[:, 0]]
-    return corners
 
 
 def _joined(rings: Sequence[Ring]) -> Polygon:

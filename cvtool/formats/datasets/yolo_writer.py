@@ -2,6 +2,7 @@
 
 from pathlib import PurePath
 
+import numpy as np
 import yaml
 
 from cvtool.formats.datasets.dataset_writer import DatasetWriter
@@ -41,7 +42,7 @@ def _row(each: Object, index: int, width: int, height: int, as_polygon: bool) ->
     x1, y1, x2, y2 = each.box
     if as_polygon:
         polygon = (each.mask and single_outline(each.mask)) or box_outline(each.box)
-        shares = (value / (height if place % 2 else width) for place, value in enumerate(polygon))
-        return f"{index} {' '.join(f'{min(1, max(0, share)):.6f}' for share in shares)}\n"
+        shares = (np.reshape(polygon, (-1, 2)) / (width, height)).clip(0, 1).ravel()
+        return f"{index}{' %.6f' * len(shares)}\n" % tuple(shares.tolist())
     centre_x, centre_y = (x1 + x2) / 2 / width, (y1 + y2) / 2 / height
     return f"{index} {centre_x:.6f} {centre_y:.6f} {(x2 - x1) / width:.6f} {(y2 - y1) / height:.6f}\n"
