@@ -51,7 +51,7 @@ class Patch:
     def decode(cls, mask: Mask) -> Self:
         """The smallest patch that holds all of `mask`."""
         height = mask.size[0]
-        starts, ends = _spans(mask)
+        starts, ends = spans_of(mask)
         if not len(starts):
             return cls(np.zeros((0, 0), bool))
         (first_column, first_row), (last_column, last_row) = divmod(starts, height), divmod(ends - 1, height)
@@ -59,17 +59,24 @@ class Patch:
         top, bottom = (0, height) if wraps else (int(first_row.min()), int(last_row.max()) + 1)
         left, rows = int(first_column[0]), bottom - top
         columns = int(last_column[-1]) + 1 - left
-        starts = (first_column - left) * rows + first_row - top
-        ends = (last_column - left) * rows + last_row + 1 - top
-        runs = np.diff(np.column_stack([starts, ends]).ravel(), prepend=0, append=rows * columns)
-        return cls(np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(columns, rows).T, left, top)
+        # Marks where a column changes, and carries each change down the rows, eight columns at a time.
+        changes = np.zeros((rows + 1, columns + -columns % 8), np.uint8)
+        changes[first_row - top, first_column - left] = 1
+        changes[last_row + 1 - top, last_column - left] ^= 1
+        if wraps:
+            begun, ended = (
+                np.bincount(each - left, minlength=columns).cumsum() for each in (first_column, last_column)
+            )
+            changes[0, 1:columns] ^= (begun > ended)[:-1]
+        np.bitwise_xor.accumulate(changes.view(np.uint64), out=changes.view(np.uint64))
+        return cls(changes[:-1, :columns].view(bool), left, top)
 
     def framed(self, margin: int, size: tuple[int, int]) -> "Patch":
         """The same mask with an empty border, as far as a picture of `size` (width, height) allows."""
         left, top, right, bottom = self.box
         before = min(margin, top), min(margin, left)
         after = min(margin, size[1] - bottom), min(margin, size[0] - right)
-        inside = np.pad(self.inside, list(zip(before, after, strict=True)))
+        inside = _padded(self.inside, before, after)
         return Patch(inside, left - before[1], top - before[0])
 
     def dilated(self, radius: int, size: tuple[int, int]) -> "Patch":
@@ -78,12 +85,12 @@ class Patch:
         return Patch(_spread(framed.inside, radius), framed.left, framed.top)
 
     def eroded(self, radius: int) -> "Patch":
-        outside = _spread(np.pad(~self.inside, 1, constant_values=True), radius)
+        outside = _spread(~_padded(self.inside, (1, 1), (1, 1)), radius)
         return Patch(~outside[1:-1, 1:-1], self.left, self.top)
 
     def encode(self, size: tuple[int, int]) -> Mask:
         """`size` is the height and width of the whole picture."""
-        framed = np.pad(self.inside, ((1, 1), (0, 0)))
+        framed = _padded(self.inside, (1, 0), (1, 0))
         rows, columns = divmod(np.flatnonzero(framed[1:] != framed[:-1]), max(1, framed.shape[1]))
         edges, repeats = np.unique((columns + self.left) * size[0] + rows + self.top, return_counts=True)
         # A run that ends at the bottom of one column and starts at the top of the next is one run.
@@ -106,7 +113,7 @@ def paint_ids(masks: Sequence[Mask], ids: Sequence[int], canvas: NDArray[np.inte
 
 def united(masks: Sequence[Mask]) -> Mask:
     """The pixels that are in any of `masks`, which are of one size."""
-    starts, ends = (np.sort(np.concatenate(edges)) for edges in zip(*map(_spans, masks), strict=True))
+    starts, ends = (np.sort(np.concatenate(edges)) for edges in zip(*map(spans_of, masks), strict=True))
     gaps = np.flatnonzero(starts[1:] > ends[:-1])
     edges = np.concatenate([starts[:1], np.column_stack([ends[gaps], starts[gaps + 1]]).ravel(), ends[-1:]])
     total = math.prod(masks[0].size)
@@ -131,7 +138,7 @@ def to_runs(mask: Mask) -> Runs:
     """Raises InputError unless the runs cover the mask's size exactly."""
     characters = np.frombuffer(mask.counts.encode(), np.uint8).astype(np.int64) - _FIRST_CHARACTER
     lasts = np.flatnonzero(characters & _MORE == 0)
-    lengths = np.diff(lasts, prepend=-1)
+    lengths = lasts - np.concatenate([[-1], lasts[:-1]])
     if not len(lasts) or lasts[-1] + 1 != len(characters) or lengths.max() > _LONGEST_NUMBER:
         raise InputError("a mask's counts are not a run-length encoding")
     firsts = lasts + 1 - lengths
@@ -142,6 +149,14 @@ def to_runs(mask: Mask) -> Runs:
     if runs.min() < 0 or runs.sum() != mask.size[0] * mask.size[1]:
         raise InputError(f"a mask's counts do not add up to its size, {mask.size[1]}×{mask.size[0]}")
     return runs
+
+
+def _padded(inside: NDArray[np.bool_], before: tuple[int, int], after: tuple[int, int]) -> NDArray[np.bool_]:
+    """By (rows, columns). np.pad takes longer to begin than a small mask does to copy."""
+    bottom, right = before[0] + inside.shape[0], before[1] + inside.shape[1]
+    padded = np.zeros((bottom + after[0], right + after[1]), bool)
+    padded[before[0] : bottom, before[1] : right] = inside
+    return padded
 
 
 def _spread(inside: NDArray[np.bool_], radius: int) -> NDArray[np.bool_]:
@@ -156,7 +171,7 @@ def _spread(inside: NDArray[np.bool_], radius: int) -> NDArray[np.bool_]:
     return spread
 
 
-def _spans(mask: Mask) -> tuple[Runs, Runs]:
+def spans_of(mask: Mask) -> tuple[Runs, Runs]:
     """Where each run of 1s starts and ends, counting pixels down the columns."""
     edges = to_runs(mask).cumsum()
     ends = edges[1::2]

@@ -12,7 +12,7 @@ from PIL import Image
 from cvtool.backends.hardware import Hardware
 from cvtool.batch.inputs import Inputs
 from cvtool.batch.jobs import completed, jobs_from_clips, jobs_from_media
-from cvtool.batch.pipeline import Job
+from cvtool.batch.pipeline import Job, Work
 from cvtool.errors import UsageError, suggestion
 from cvtool.media.frame import settle_size
 from cvtool.media.image import ImageFrame
@@ -112,21 +112,25 @@ class Model:
         options: VideoOptions,
         keep_sound: bool = False,
         through: Callable[[Predictor], Predictor] = lambda predictor: predictor,
+        then: Work | None = None,
     ) -> Generator[Job]:
-        """For the commands: records with their frames. `through` can wrap what is asked about each."""
+        """For the commands: records with their frames. `through` can wrap what is asked about each.
+
+        `then` is done to the results that are final as soon as the model has seen their frame.
+        """
         predictor, hardware = through(self._predictor), self._hardware
         sampling = Sampling.of(options.every, options.fps)
         if viewing := options.viewing(self._predictor):
             jobs = jobs_from_clips(sources, viewing, options.window, hardware.threads)
-        elif options.skip_still or options.track:
+            return completed(jobs, predictor, hardware.workers)
+        if options.skip_still or options.track:
             from cvtool.batch.following import Following, followed_jobs
 
             max_gap = (options.max_skip or catalogue.DEFAULT_MAX_SKIP) if options.skip_still else None
             following = Following(sampling, max_gap, options.track, hardware.threads, keep_sound)
             return followed_jobs(sources, predictor, following, hardware.workers)
-        else:
-            jobs = jobs_from_media(sources, sampling, hardware.threads, keep_sound)
-        return completed(jobs, predictor, hardware.workers)
+        jobs = jobs_from_media(sources, sampling, hardware.threads, keep_sound)
+        return completed(jobs, predictor, hardware.workers, then)
 
 
 def takes_clips(predictor: Predictor) -> bool:

@@ -16,11 +16,11 @@ from typing import BinaryIO, NamedTuple
 
 import msgspec
 
-from cvtool.batch.piped import memory_file
 from cvtool.batch.walk import walk
 from cvtool.errors import CvtoolError, UsageError, reason
 from cvtool.media.kinds import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from cvtool.media.source import STANDARD_STREAM, Source, is_pipe
+from cvtool.memory_file import memory_file
 from cvtool.records import Record
 
 SUFFIXES_OF = {"images": IMAGE_SUFFIXES, "videos": VIDEO_SUFFIXES, None: IMAGE_SUFFIXES | VIDEO_SUFFIXES}

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 from msgspec import structs
 
-from cvtool.batch.pipeline import Job, run_in_order
+from cvtool.batch.pipeline import Job, Work, run_in_order
 from cvtool.errors import InputError
 from cvtool.formats.writer import Result
 from cvtool.media.frame import Frame
@@ -20,12 +20,16 @@ from cvtool.predict.predictor import Predictor
 from cvtool.records import Record
 
 
-def completed(jobs: Iterable[Job], predictor: Predictor, workers: int) -> Generator[Job]:
-    """With what the loaded `predictor` finds in each frame."""
+def completed(
+    jobs: Iterable[Job], predictor: Predictor, workers: int, then: Work | None = None
+) -> Generator[Job]:
+    """With what the loaded `predictor` finds in each frame. `then` follows on the same thread."""
 
     def work(result: Result) -> None:
         assert result.frame
         predictor.predict(result.record, result.frame)
+        if then:
+            then(result)
 
     return run_in_order(jobs, work, workers)
 

@@ -3,24 +3,16 @@
 import ctypes
 import mmap
 import os
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import BinaryIO
 
 from cvtool.batch.run import Outcome
 from cvtool.formats.output import Output
 from cvtool.formats.writer import Result, Writer
 from cvtool.media.source import Source
+from cvtool.memory_file import memory_file
 
 _BEGUN, _DONE, _FAILED = b"B", b"D", b"F"
-
-
-def memory_file() -> BinaryIO:
-    """Unbuffered, and shared with forked processes. On Linux it needs no writable disk."""
-    if hasattr(os, "memfd_create"):
-        return open(os.memfd_create("cvtool"), "r+b", 0)
-    return tempfile.TemporaryFile(buffering=0)
 
 
 class PipedLines:

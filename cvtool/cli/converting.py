@@ -46,8 +46,8 @@ def write_converted(
 
     if plan.format.needs_pixels:
         make_jobs = jobs_of(dataset, plan, True, threads)
-        work = Work(
-            make_writer, lambda memo: lambda some: run_in_order(make_jobs(some), lambda result: None, threads)
+        work: Work = Work(
+            make_writer, lambda memo: lambda some: run_in_order(make_jobs(some), work.prepare, threads)
         )
         status = run(options, plan, lambda: work, "label")
     else:

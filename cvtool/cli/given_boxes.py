@@ -29,8 +29,9 @@ def add_masks(
             predictor.load(hardware)
             asked = remembering(memo, predictor)
             make_jobs = jobs_of(dataset, plan, True, hardware.threads)
-            return lambda sources: completed(make_jobs(sources), asked, hardware.workers)
+            return lambda sources: completed(make_jobs(sources), asked, hardware.workers, work.prepare)
 
-        return work_of(options, plan, predictor, start)
+        work = work_of(options, plan, predictor, start)
+        return work
 
     return run(options, plan, prepare)

@@ -20,6 +20,7 @@ from cvtool.cli.plan import Plan
 from cvtool.cli.progress import watch_slow_steps
 from cvtool.cli.running import Work, run
 from cvtool.cores import available_cores
+from cvtool.formats.writer import Result
 from cvtool.media.kinds import IMAGE_SUFFIXES
 from cvtool.predict.catalogue import BUILT_IN
 from cvtool.predict.checkpoint import find_checkpoint
@@ -45,13 +46,16 @@ def predict(
             if options.ray:
                 make_jobs = _on_cluster(options, make_predictor)
             else:
-                make_jobs = loaded(options, predictor, plan.format.keeps_sound, _is_one_picture(plan), memo)
+                make_jobs = loaded(
+                    options, predictor, plan.format.keeps_sound, _is_one_picture(plan), memo, work.prepare
+                )
             if not plan.format.needs_pixels or not (viewing or options.ray):
                 return make_jobs
             threads = options.threads or available_cores()
             return lambda sources: with_every_frame(make_jobs(sources), threads, plan.format.keeps_sound)
 
-        return work_of(options, plan, predictor, start, **writer_options)
+        work = work_of(options, plan, predictor, start, **writer_options)
+        return work
 
     return run(options, plan, prepare)
 
@@ -86,11 +90,12 @@ def loaded(
     keep_sound: bool = False,
     one_picture: bool = False,
     memo: FrameMemo | None = None,
+    then: Callable[[Result], None] | None = None,
 ) -> MakeJobs:
     """Loads `predictor` now; the jobs run as they are taken."""
     video = video_options(options)
     model = Model(predictor, choose_hardware(options, one_picture and not options.tile))
-    return lambda sources: model.jobs(sources, video, keep_sound, partial(remembering, memo))
+    return lambda sources: model.jobs(sources, video, keep_sound, partial(remembering, memo), then)
 
 
 def video_options(options: Options) -> VideoOptions:

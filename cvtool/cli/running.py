@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cache
 
 import click
 from click.core import ParameterSource
@@ -23,7 +24,7 @@ from cvtool.cli.plan import Plan
 from cvtool.cli.progress import Tally
 from cvtool.formats import manifest
 from cvtool.formats.registry import Layout
-from cvtool.formats.writer import Writer
+from cvtool.formats.writer import Result, Writer
 from cvtool.media.source import Source
 
 # Options that choose the inputs or the machine, and so leave each input's result as it is.
@@ -33,13 +34,20 @@ _FREE_OPTIONS = frozenset(
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Work:
     make_writer: Callable[[], Writer]
     start: Callable[[FrameMemo | None], MakeJobs]
     """Loads the model, if any. Not called when there is nothing to do."""
     facts: Callable[[], Settings] = dict
     """What results depend on, beyond the options."""
+
+    def __post_init__(self) -> None:
+        self.make_writer = cache(self.make_writer)
+
+    def prepare(self, result: Result) -> None:
+        """For the threads that work on the jobs. No job is taken before the writer has been made."""
+        self.make_writer().prepare(result)
 
 
 def run(options: Options, plan: Plan, prepare: Callable[[], Work], noun: str | None = "result") -> int:

@@ -80,13 +80,13 @@ def _worst_images(evaluation: Evaluation) -> Iterator[str]:
         ]
         try:
             frames = read_frames(Source(truth.file, PurePath(truth.file)))
-            pixels = next(each for each in frames if (each.index or 0) >= (truth.frame or 0)).pixels()
+            picture = next(each for each in frames if (each.index or 0) >= (truth.frame or 0)).picture()
         except (InputError, StopIteration):
             yield html.paragraph(f"{truth.path} (the image cannot be read)")
             continue
         for side, record in (("True", truth), ("Predicted", replace(guess, objects=confident))):
             yield html.picture(
-                f"{side}: {_caption(record)}", draw_record(pixels.copy(), replace(record, labels=None))
+                f"{side}: {_caption(record)}", draw_record(picture.copy(), replace(record, labels=None))
             )
         yield "<br>"
 

@@ -77,8 +77,9 @@ def line_chart(caption: str, lines: Mapping[str, Sequence[tuple[float, float]]],
     return _figure(f'<svg viewBox="0 0 520 300" role="img">{"".join(marks)}</svg>', caption)
 
 
-def picture(caption: str, pixels: Pixels, longest_side: int = 640, wide: bool = False) -> str:
-    image, jpeg = Image.fromarray(pixels), io.BytesIO()
+def picture(caption: str, pixels: Pixels | Image.Image, longest_side: int = 640, wide: bool = False) -> str:
+    image = pixels.copy() if isinstance(pixels, Image.Image) else Image.fromarray(pixels)
+    jpeg = io.BytesIO()
     image.thumbnail((longest_side, longest_side))
     image.save(jpeg, "JPEG", quality=85)
     data = base64.b64encode(jpeg.getvalue()).decode()

@@ -122,14 +122,20 @@ class Output(ExitStack):
     def strays(self, *subfolders: str) -> list[str]:
         """Files in `subfolders` that this run did not write."""
         assert self.folder
-        found = (path for name in subfolders for path in (self.folder / name).rglob("*.*"))
-        names = (path.relative_to(self.folder) for path in found)
-        return [str(name) for name in names if _folded(name) not in self._claimed]
+        found = (
+            os.path.join(below, file)
+            for name in subfolders
+            for folder, _, files in os.walk(self.folder / name)
+            for below in [os.path.relpath(folder, self.folder)]
+            for file in files
+            if "." in file
+        )
+        return [name for name in found if _folded(name) not in self._claimed]
 
     @cached_property
     def stream(self) -> BinaryIO:
         """The one file, or standard output."""
-        return self.enter_context(self._create(self.file)) if self.file else sys.stdout.buffer
+        return self.enter_context(self._create(self._name_of(self.file))) if self.file else sys.stdout.buffer
 
     def deliver(self, data: bytes) -> None:
         """The next program in a pipe sees it at once."""
@@ -171,22 +177,21 @@ class Output(ExitStack):
         """A new file in the folder."""
         assert self.folder
         self._take(name)
-        return self._create(self.folder / name)
+        return self._create(name)
 
     def save(self, name: PurePath, content: bytes) -> None:
         """A continued run that has nothing new for the file leaves it alone, corrections included."""
         assert self.folder
         self._take(name)
-        path = self.folder / name
-        if not (self.is_continued and self.manifest.has_written(name, content, path)):
-            with self._create(path) as file:
+        if not (self.is_continued and self.manifest.has_written(name, content, self.folder / name)):
+            with self._create(name) as file:
                 file.write(content)
 
     def create_for(self, source: Source, suffix: str) -> AbstractContextManager[BinaryIO]:
         """The file made from `source`: its own in the folder, or else the run's only output."""
         if self.folder:
             return self.create(self.claim(source.name, suffix))
-        return self._create(self.file) if self.file else nullcontext(sys.stdout.buffer)
+        return self._create(self._name_of(self.file)) if self.file else nullcontext(sys.stdout.buffer)
 
     def _take(self, name: PurePath, is_file: bool = True) -> None:
         if (folded := _folded(name)) not in self._claimed:
@@ -194,16 +199,20 @@ class Output(ExitStack):
             (self.names.files if is_file else self.names.reserved).append(str(name))
 
     @contextmanager
-    def _create(self, path: Path) -> Iterator[BinaryIO]:
-        self.check_free(path)
-        if not self.sidecar or _is_special(path):
-            with path.open("wb") as device:
-                yield device
-            return
-        with atomic_file(path.resolve(), self.sidecar.owner) as file:
+    def _create(self, name: PurePath) -> Iterator[BinaryIO]:
+        """Paths are text here, and a new name takes one look: a run may write a million small files."""
+        path = os.path.join(self.folder, name) if self.folder else str(self.file)
+        if not self.sidecar or os.path.lexists(path):
+            self.check_free(Path(path))
+            if not self.sidecar or _is_special(Path(path)):
+                with open(path, "wb") as device:
+                    yield device
+                return
+            path = os.path.realpath(path)
+        with atomic_file(path, self.sidecar.owner) as file:
             yield file
             if self.sidecar.is_worth_keeping:
-                self.manifest.add(self._name_of(path), file)
+                self.manifest.add(name, file)
                 if self.file:  # it holds the whole run, which a power cut must not take
                     os.fsync(file.fileno())
 

@@ -1,9 +1,7 @@
 """Results for people to read, printed as they come."""
 
-from collections.abc import Iterator
-
-from rich.console import Console
-from rich.text import Text
+from collections.abc import Callable, Iterator
+from functools import cache
 
 from cvtool.formats.output import Output
 from cvtool.formats.palette import class_colour
@@ -16,7 +14,7 @@ from cvtool.records import ClassTable, Finding, Object, Record, Segment
 class TableWriter(Writer):
     def __init__(self, output: Output, classes: ClassTable) -> None:
         super().__init__(output, classes)
-        self._console = Console(force_terminal=output.stream.isatty(), soft_wrap=True, highlight=False)
+        self._styled = _terminal_styles() if output.stream.isatty() else lambda text, style: text
         self._label_width = max(map(len, classes.values()), default=0)
 
     def write(self, source: Source, results: Iterator[Result]) -> None:
@@ -24,12 +22,11 @@ class TableWriter(Writer):
             record = result.record
             rows = [self._row(finding) for finding in record.findings]
             if not rows:
-                rows = [Text("  failed", "red") if record.error else Text("  nothing found", "dim")]
-            with self._console.capture() as captured:
-                self._console.print(_heading(record), *rows, sep="\n")
-            self.output.send(captured.get().encode())
+                rows = [self._styled(*(("  failed", "red") if record.error else ("  nothing found", "dim")))]
+            heading = self._styled(printable(record.path), "bold") + self._styled(_details(record), "dim")
+            self.output.send("\n".join([heading, *rows, ""]).encode())
 
-    def _row(self, finding: Finding) -> Text:
+    def _row(self, finding: Finding) -> str:
         label = printable(finding.label).ljust(self._label_width)
         colour = "rgb({},{},{})".format(*class_colour(finding.label))
         score = "    " if finding.score is None else f"{finding.score:.2f}"
@@ -39,10 +36,25 @@ class TableWriter(Writer):
             place += "" if finding.track_id is None else f"  track {finding.track_id}"
         elif isinstance(finding, Segment):
             place = f"{finding.area / (finding.mask.size[0] * finding.mask.size[1]):6.1%} of the picture"
-        return Text.assemble("  ", ("■ ", colour), f"{label}  {score}  ", (place, "dim"))
+        return f"  {self._styled('■ ', colour)}{label}  {score}  {self._styled(place, 'dim')}"
 
 
-def _heading(record: Record) -> Text:
+def _terminal_styles() -> Callable[[str, str], str]:
+    """rich knows what the terminal can show. Its own printing is ten times too slow for a long run."""
+    from rich.console import Console
+
+    console = Console(force_terminal=True)
+
+    @cache
+    def codes(style: str) -> list[str]:
+        with console.capture() as captured:
+            console.print("|", style=style, end="")
+        return captured.get().split("|")
+
+    return lambda text, style: text and text.join(codes(style))
+
+
+def _details(record: Record) -> str:
     details = []
     if record.frame is not None:
         details.append(f"frame {record.frame}")
@@ -54,4 +66,4 @@ def _heading(record: Record) -> Text:
         details.append(f"{record.width}×{record.height}")
     if record.carried:
         details.append("carried")
-    return Text.assemble((printable(record.path), "bold"), ("".join(f"  {d}" for d in details), "dim"))
+    return "".join(f"  {each}" for each in details)

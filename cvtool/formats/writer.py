@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
 
@@ -16,6 +16,8 @@ from cvtool.records import ClassTable, Record
 if TYPE_CHECKING:
     from cvtool.media.frame import Frame
 
+Made = TypeVar("Made")
+
 
 @dataclass(slots=True)
 class Result:
@@ -23,6 +25,8 @@ class Result:
     frame: Frame | None = None
     """The picture that the record describes. Always there for a format that `needs_pixels`,
     unless the record is an error."""
+    prepared: Any = None
+    """What the writer has made of it ahead of its turn."""
 
 
 class Writer(ABC):
@@ -38,6 +42,9 @@ class Writer(ABC):
         Returning early drops the input's remaining frames. Raising InputError fails this input alone.
         """
 
+    def prepare(self, result: Result) -> None:  # noqa: B027
+        """May be called ahead of `write`, from several threads at once and in any order."""
+
     def restore(self, note: bytes) -> None:
         """For a format that `gathers`: takes up a line that an earlier run left with `keep`."""
         raise NotImplementedError
@@ -48,3 +55,19 @@ class Writer(ABC):
 
     def finish(self) -> None:  # noqa: B027
         """Called after the last input, unless the run was interrupted."""
+
+
+class PreparingWriter(Writer, Generic[Made]):
+    """Leaves drawing and encoding to the threads that decode, so that all cores share them."""
+
+    @abstractmethod
+    def make(self, record: Record, frame: Frame) -> Made: ...
+
+    def prepare(self, result: Result) -> None:
+        if result.frame:
+            result.prepared = self.make(result.record, result.frame)
+
+    def made_for(self, result: Result) -> Made:
+        assert result.frame
+        made: Made | None = result.prepared
+        return self.make(result.record, result.frame) if made is None else made

@@ -49,6 +49,10 @@ class Frame(ABC):
         """In RGB at full size, to cut parts from. It may be the frame's own copy, so must not be changed."""
         return Image.fromarray(self.pixels())
 
+    def picture_to_change(self) -> Image.Image:
+        """The same, but the caller's own."""
+        return Image.fromarray(self.pixels())
+
 
 def settle_size(record: Record, frame: Frame) -> None:
     """Gives `record` the size of `frame`. If it already has another, its coordinates do not fit."""

@@ -67,6 +67,9 @@ class ImageFrame(Frame):
     def picture(self) -> Image.Image:
         return self._picture(None)
 
+    def picture_to_change(self) -> Image.Image:
+        return self.picture().copy()
+
     def detach(self) -> None:
         """Decodes now, so that the file can move on to its next page."""
         self._decoded = self._picture(None).copy()

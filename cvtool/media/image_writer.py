@@ -1,14 +1,16 @@
 """Writes images: one picture, the pages of a TIFF, or an animation."""
 
-from collections.abc import Iterable
+import io
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any, BinaryIO
 
 from PIL import Image, TiffImagePlugin
 
 from cvtool.errors import InputError, reason
-from cvtool.media.frame import Pixels
 from cvtool.media.image import ImageFrame, enable_heif
+from cvtool.media.png import LAYOUTS, write_png
+from cvtool.memory_file import memory_file
 
 # Pillow's name of each format, and its suffixes, the usual one first.
 SUFFIXES = {
@@ -29,10 +31,18 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "AVIF": {"quality": 85, "speed": 9},
     "HEIF": {"quality": 70, "enc_params": {"preset": "ultrafast"}},
 }
+# Pillow lets other threads run only while it encodes to a real file, which costs more to make.
+_MOST_PIXELS_IN_MEMORY = 50_000
 
 
 def save_picture(file: BinaryIO, suffix: str, picture: Image.Image, **settings: Any) -> None:
+    """Takes away the metadata that came with `picture`, some of which Pillow would write."""
     name = FORMAT_OF_SUFFIX[suffix]
+    for each in (picture, *settings.get("append_images", ())):
+        each.info = {}
+    if name == "PNG" and picture.mode in LAYOUTS and "save_all" not in settings:
+        write_png(file, picture, **settings)
+        return
     if name == "HEIF":
         enable_heif()
     try:
@@ -41,14 +51,19 @@ def save_picture(file: BinaryIO, suffix: str, picture: Image.Image, **settings: 
         raise InputError(f"cannot be saved as {name}: {reason(error)}") from error
 
 
-def write_image(file: BinaryIO, suffix: str, frames: Iterable[tuple[Pixels, ImageFrame]]) -> None:
-    """Saves new pixels for each frame of an image. Of its metadata only the colour profile is kept."""
-    pictures = ((Image.fromarray(pixels), frame) for pixels, frame in frames)
+def encoded(picture: Image.Image, suffix: str, colour_profile: bytes | None) -> bytes:
+    is_large = picture.width * picture.height > _MOST_PIXELS_IN_MEMORY
+    with memory_file() if is_large and FORMAT_OF_SUFFIX[suffix] == "JPEG" else io.BytesIO() as file:
+        save_picture(file, suffix, picture, icc_profile=colour_profile)
+        file.seek(0)
+        return file.read()
+
+
+def write_sequence(file: BinaryIO, suffix: str, pictures: Iterator[tuple[Image.Image, ImageFrame]]) -> None:
+    """Saves a new picture for each page or frame of an image."""
     first, frame = next(pictures)
     name = FORMAT_OF_SUFFIX[suffix]
-    if frame.index is None:
-        save_picture(file, suffix, first, icc_profile=frame.colour_profile)
-    elif name == "TIFF" and file.seekable():
+    if name == "TIFF" and file.seekable():
         with TiffImagePlugin.AppendingTiffWriter(file) as pages:
             for picture, page in chain([(first, frame)], pictures):
                 save_picture(pages, suffix, picture, icc_profile=page.colour_profile)

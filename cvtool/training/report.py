@@ -33,7 +33,7 @@ def report_page(title: str, state: "State", headline: str, validation: "Validati
         pair = [
             html.picture(
                 f"{side}: {truth.path}",
-                draw_record(frame.pixels(), record, captioned=len(record.findings) <= 20),
+                draw_record(frame.picture_to_change(), record, captioned=len(record.findings) <= 20),
             )
             for side, record in (("truth", truth), ("predicted", predicted))
         ]

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from cvtool.formats.palette import numbered_colour
 from cvtool.formats.pictures.drawing import draw_record
@@ -56,7 +57,8 @@ def test_mot_counts_from_one_and_gives_each_video_a_file():
 
 def test_each_track_is_drawn_in_its_own_colour():
     objects = [Object(label="car", box=(60 * n, 40, 60 * n + 50, 90), track_id=n) for n in (1, 2)]
-    drawn = draw_record(np.zeros((100, 200, 3), np.uint8), Record(path="a", objects=objects), captioned=False)
+    blank = Image.new("RGB", (200, 100))
+    drawn = np.asarray(draw_record(blank, Record(path="a", objects=objects), captioned=False))
     assert [tuple(drawn[60, 60 * n]) for n in (1, 2)] == [numbered_colour(1), numbered_colour(2)]
 
 

@@ -37,6 +37,6 @@ def write_attention(
         pixels = (dimmed * (1 - opacity)[heat] + tints[heat]).astype(np.uint8)
         left, top, right, bottom = (edge * scale for edge in found.box)
         alone = Object(label=found.label, score=found.score, box=(left, top, right, bottom))
-        picture = Image.fromarray(draw_record(pixels, Record(path=record.path, objects=[alone])))
+        picture = draw_record(Image.fromarray(pixels), Record(path=record.path, objects=[alone]))
         with output.create(output.claim(piece_name(source, record, number, found.label), ".jpg")) as file:
             save_picture(file, ".jpg", picture, icc_profile=frame.colour_profile)

@@ -1,6 +1,8 @@
 """Draws a record on its picture, with strokes and text in proportion to the picture's size."""
 
+from collections import defaultdict
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -8,17 +10,16 @@ from PIL import Image, ImageDraw, ImageFont
 from cvtool.formats.palette import Colour, class_colour, ink_on, numbered_colour
 from cvtool.formats.text import printable
 from cvtool.masks import Patch, area_of
-from cvtool.media.frame import Pixels
+from cvtool.media.frame import Size
 from cvtool.records import Box, Finding, Record, track_of
 
 _SMALLEST_TEXT = 11
 _TINT = 100
 
 
-def draw_record(pixels: Pixels, record: Record, captioned: bool = True) -> Pixels:
-    if not record.findings:
-        return pixels
-    canvas = _Canvas(pixels)
+def draw_record(picture: Image.Image, record: Record, captioned: bool = True) -> Image.Image:
+    """Changes `picture`, and returns it."""
+    canvas = _Canvas(picture)
     objects, segments = record.objects or [], record.segments or []
     captions: list[tuple[Finding, Box]] = [(found, found.box) for found in objects]
     for line, whole in enumerate(record.labels or []):
@@ -35,7 +36,7 @@ def draw_record(pixels: Pixels, record: Record, captioned: bool = True) -> Pixel
     for found in reversed(objects):  # the best end up on top
         canvas.outline(found.box, _colour(found), thin=found.mask is not None)
     canvas.write(captions if captioned else [], record.carried)
-    return np.array(canvas.picture)
+    return picture
 
 
 def _colour(finding: Finding) -> Colour:
@@ -43,17 +44,17 @@ def _colour(finding: Finding) -> Colour:
     return class_colour(finding.label) if track is None else numbered_colour(track)
 
 
-def _caption(finding: Finding, is_carried: bool) -> str:
-    """Such as "car #3 0.98", or "car #3 ~0.98" if the score is that of another frame."""
+def _caption(finding: Finding, is_carried: bool) -> list[str]:
+    """The words of "car #3 0.98", or of "car #3 ~0.98" if the score is that of another frame."""
     track = track_of(finding)
-    number = "" if track is None else f" #{track}"
-    score = "" if finding.score is None else f" {'~' * is_carried}{finding.score:.2f}"
-    return printable(finding.label) + number + score
+    number = [] if track is None else [f" #{track}"]
+    score = [] if finding.score is None else [f" {'~' * is_carried}{finding.score:.2f}"]
+    return [printable(finding.label), *number, *score]
 
 
 class _Canvas:
-    def __init__(self, pixels: Pixels) -> None:
-        self.picture = Image.fromarray(pixels)
+    def __init__(self, picture: Image.Image) -> None:
+        self.picture = picture
         self._draw = ImageDraw.Draw(self.picture)
         extent = (self.picture.width * self.picture.height) ** 0.5
         self._stroke = max(1, round(extent / 300))
@@ -76,24 +77,49 @@ class _Canvas:
 
     def write(self, captions: list[tuple[Finding, Box]], is_carried: bool) -> None:
         """Puts each name at its box, where it covers no earlier name if there is such a place."""
-        font = _font(self._text_size)
-        margin = self._text_size / 5
-        height = self.line_height
-        texts = [_caption(finding, is_carried) for finding, _ in captions]
-        spots = np.zeros((len(captions), 4))
-        for index, (_, (left, top, _, bottom)) in enumerate(captions):
-            width = font.getlength(texts[index]) + 2 * margin
-            left = max(0, min(left, self.picture.width - width))
-            tops = np.minimum(
-                [top - height, top, bottom - height, bottom], self.picture.height - height
-            ).clip(0)
-            choices = np.array([(left, y, left + width, y + height) for y in tops])[:, None]
-            shared = np.minimum(choices[..., 2:], spots[:, 2:]) - np.maximum(choices[..., :2], spots[:, :2])
-            spots[index] = choices[shared.clip(0).prod(2).sum(1).argmin(), 0]
-        for text, (finding, _), spot in reversed(list(zip(texts, captions, spots.tolist(), strict=True))):
+        margin, height = round(self._text_size / 5), self.line_height
+        texts = [
+            [_word(word, self._text_size, height) for word in _caption(finding, is_carried)]
+            for finding, _ in captions
+        ]
+        widths = [sum(word.advance for word in words) + 2 * margin for words in texts]
+        spots = _spots([box for _, box in captions], widths, height, self.picture.size)
+        for words, (finding, _), (left, top, right) in reversed(
+            list(zip(texts, captions, spots, strict=True))
+        ):
             colour = _colour(finding)
-            self._draw.rectangle(spot, fill=colour)
-            self._draw.text((spot[0] + margin, spot[1] + height / 2), text, ink_on(colour), font, anchor="lm")
+            self._draw.rectangle((left, top, right, top + height), fill=colour)
+            pen, ink = left + margin, ink_on(colour)
+            for word in words:
+                self._draw.bitmap((pen - height, top), word.shape, ink)
+                pen += word.advance
+
+
+def _spots(boxes: list[Box], widths: list[int], height: int, size: Size) -> list[tuple[int, int, int]]:
+    """The left, top and right of a line of text at each box."""
+    spots: list[tuple[int, int, int]] = []
+    by_line: defaultdict[int, list[tuple[int, int, int]]] = defaultdict(list)
+
+    def covered(spot: tuple[int, int, int]) -> int:
+        left, top, right = spot
+        return sum(
+            (min(right, end) - max(left, start)) * (height - abs(top - y))
+            for line in range(top // height - 1, top // height + 2)
+            for start, y, end in by_line[line]
+            if start < right and left < end and abs(top - y) < height
+        )
+
+    for (left, top, _, bottom), width in zip(boxes, widths, strict=True):
+        left = int(max(0, min(left, size[0] - width)))
+        choices: list[tuple[int, int, tuple[int, int, int]]] = []
+        for y in (top - height, top, bottom - height, bottom):
+            spot = left, int(max(0, min(y, size[1] - height))), left + width
+            choices.append((covered(spot), len(choices), spot))
+            if not choices[-1][0]:
+                break
+        spots.append(spot := min(choices)[2])
+        by_line[spot[1] // height].append(spot)
+    return spots
 
 
 def _well_inside(patch: Patch) -> Box:
@@ -102,6 +128,21 @@ def _well_inside(patch: Patch) -> Box:
     columns = np.flatnonzero(patch.inside[row])
     x, y = patch.left + int(columns[len(columns) // 4]), patch.top + row
     return x, y, x, y
+
+
+class _Word(NamedTuple):
+    shape: Image.Image
+    """A line high, with a line's height to spare on either side for letters that overhang."""
+    advance: int
+
+
+@lru_cache(maxsize=1024)
+def _word(text: str, size: int, line_height: int) -> _Word:
+    """Setting type is slow, and a run has few different names and scores."""
+    advance = round(_font(size).getlength(text))
+    shape = Image.new("L", (advance + 2 * line_height, line_height + 1))
+    ImageDraw.Draw(shape).text((line_height, line_height / 2), text, 255, _font(size), anchor="lm")
+    return _Word(shape, advance)
 
 
 @lru_cache(maxsize=16)

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain, count
 from pathlib import PurePath
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
-import av
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +19,13 @@ from cvtool.formats.pictures.pieces import frame_tag, masks_of
 from cvtool.formats.text import csv_lines, csv_path
 from cvtool.formats.writer import Result, Writer
 from cvtool.masks import paint_ids
+from cvtool.media.image import ImageFrame
 from cvtool.media.image_writer import save_picture
 from cvtool.media.source import Source
-from cvtool.media.video import VideoFrame
-from cvtool.media.video_writer import VideoWriter, lossless
 from cvtool.records import ClassTable, Label, Record
+
+if TYPE_CHECKING:
+    import av
 
 _COLUMNS = ("file", "frame", "value", "label", "class_id", "score", "colour")
 _BLACK = (0, 0, 0)
@@ -56,7 +57,7 @@ class IdMapWriter(Writer):
     def write(self, source: Source, results: Iterator[Result]) -> None:
         good = (result for result in results if result.record.error is None)
         for result in good:
-            if isinstance(result.frame, VideoFrame):
+            if not isinstance(result.frame, ImageFrame):
                 self._write_video(self.output.claim(source.name, ".mov"), result, good)
                 continue
             tagged = source.name.with_stem(source.name.stem + frame_tag(result.record))
@@ -85,6 +86,9 @@ class IdMapWriter(Writer):
                 save_picture(file, ".png", picture)
 
     def _write_video(self, name: PurePath, first: Result, rest: Iterator[Result]) -> None:
+        from cvtool.media.video import VideoFrame  # FFmpeg is slow to load
+        from cvtool.media.video_writer import VideoWriter, lossless
+
         with self.output.create(name) as file:
             video = None
             for result in chain([first], rest):
@@ -174,7 +178,9 @@ def _hex(colour: Colour) -> str:
     return "#" + bytes(colour).hex()
 
 
-def _video_frame(ids: Ids, palette: list[Colour]) -> av.VideoFrame:
+def _video_frame(ids: Ids, palette: list[Colour]) -> "av.VideoFrame":
+    import av
+
     if ids.dtype == np.uint16:
         return av.VideoFrame.from_ndarray(ids.astype(np.uint16), "gray16be")
     opaque = np.array([(255, *colour) for colour in palette], np.uint8)

@@ -10,7 +10,7 @@ from cvtool.formats.output import Output
 from cvtool.formats.pictures.copies import CopyWriter
 from cvtool.formats.writer import Result
 from cvtool.masks import Patch, whole_pixels
-from cvtool.media.frame import Frame, Pixels, Size
+from cvtool.media.frame import Frame, Size
 from cvtool.media.source import Source
 from cvtool.records import Box, ClassTable, Mask, Object, Record
 from cvtool.regions import objects_in
@@ -35,19 +35,21 @@ class RedactionWriter(CopyWriter):
         self._recent = []
         super().write(source, _whole_or_nothing(results))
 
-    def render(self, record: Record, frame: Frame) -> Pixels:
-        pixels = frame.pixels()
+    def prepare(self, result: Result) -> None:
+        if result.frame and result.frame.time is None:  # else it depends on the frames before it
+            super().prepare(result)
+
+    def render(self, record: Record, frame: Frame) -> Image.Image:
+        picture = frame.picture_to_change()
         # Small objects first, so that a large one's coarser blur is not undone by them.
         for found in sorted(
             self._with_recently_lost(objects_in(record), frame), key=lambda found: _area(found.box)
         ):
             region = hidden_region(found.box, found.mask if self._shape == "mask" else None, frame.size)
             if region.inside.size:
-                window = pixels[region.window]
-                np.copyto(
-                    window, _blurred(window) if self._style == "blur" else 0, where=region.inside[..., None]
-                )
-        return pixels
+                cover = _blurred(picture.crop(region.box)) if self._style == "blur" else 0
+                picture.paste(cover, region.box, Image.fromarray(region.inside))
+        return picture
 
     def _with_recently_lost(self, objects: list[Object], frame: Frame) -> list[Object]:
         if frame.time is None:
@@ -66,19 +68,16 @@ def hidden_region(box: Box, mask: Mask | None, size: Size) -> Patch:
     left, top, right, bottom = whole_pixels(box, size)
     margin = round(_OBJECT_MARGIN * _area(box) ** 0.5 + _PICTURE_MARGIN * max(size))
     patch = Patch.decode(mask) if mask else None
-    if patch is None or patch.inside.sum() <= _LEAST_FILL * _area(box):
+    if patch is None or np.count_nonzero(patch.inside) <= _LEAST_FILL * _area(box):
         patch = Patch(np.ones((bottom - top, right - left), bool), left, top)
     return patch.dilated(max(1, margin), size)
 
 
-def _blurred(window: Pixels) -> Pixels:
+def _blurred(picture: Image.Image) -> Image.Image:
     """Averages into a few cells, which discards the detail for good, and spreads them out again."""
-    picture = Image.fromarray(window)
     cell = max(_SMALLEST_CELL, max(picture.size) / _CELLS)
     cells = (max(1, round(picture.width / cell)), max(1, round(picture.height / cell)))
-    return np.asarray(
-        picture.resize(cells, Image.Resampling.BOX).resize(picture.size, Image.Resampling.BILINEAR)
-    )
+    return picture.resize(cells, Image.Resampling.BOX).resize(picture.size, Image.Resampling.BILINEAR)
 
 
 def _whole_or_nothing(results: Iterator[Result]) -> Iterator[Result]:
