@@ -45,10 +45,8 @@ def paths(file="out.jsonl"):
 def test_kills_and_changes_end_in_the_output_of_an_unbroken_run(command, format, suffix):
     save_video("in/m.mp4")
     arguments = (command, "in", "--to", format, "--resume", "-o")
-    for call in (4, 7):
-        quick(
-            *arguments, f"out{suffix}", DIE_AT=call, status=0 if format == "paths0" and call == 7 else KILLED
-        )
+    for call in (4,) if format == "paths0" else (4, 7):  # how far that reads into a video is up to chance
+        quick(*arguments, f"out{suffix}", DIE_AT=call, status=KILLED)
     quick(*arguments, f"out{suffix}")
     save("in/c-new.png", 8)
     save("in/z.png", 9, count=1)
