@@ -42,7 +42,7 @@ def list_models(to: str | None) -> None:
     import msgspec
     from rich.console import Console
     from rich.filesize import decimal
-    from rich.table import Table
+    from rich.table import Column, Table
 
     from cvtool.predict import inventory
 
@@ -50,7 +50,16 @@ def list_models(to: str | None) -> None:
     if not _wants_table(to):
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(descriptions))
         return
-    table = Table("model", "task", "classes", "licence", "state", "on disk", box=None, pad_edge=False)
+    table = Table(
+        Column("model", no_wrap=True),
+        "task",
+        "classes",
+        "licence",
+        "state",
+        "on disk",
+        box=None,
+        pad_edge=False,
+    )
     for model in descriptions:
         size = decimal(model.cache_bytes) if model.cache_bytes else ""
         licence = model.licence + " (non-commercial)" * model.non_commercial

@@ -33,9 +33,9 @@ def segment(options: Options, panoptic: bool) -> int:
 
     \b
     These label whole scenes:
-      -m eomt-small, eomt-base, eomt-large      COCO's 133 classes; also with --panoptic
+      -m eomt-small, eomt-base, eomt-large      COCO's 133 classes, and objects
       -m upernet-convnext-tiny, -small, -base   ADE20K's 150 classes
-      -m detr-resnet-50-panoptic                as EoMT, but older and less accurate
+      -m detr-resnet-50-panoptic                the same as EoMT, less accurate
 
     \b
     Examples:

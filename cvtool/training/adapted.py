@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 import torch
 from msgspec import structs
-from torch import Tensor
+from torch import Tensor, nn
 
 from cvtool.media.frame import Size
 from cvtool.model_spec import ModelSpec
@@ -56,6 +56,13 @@ class AdaptedTask(ObjectTask):
         stages, total = stages_to_freeze(asked, model, 0)
         plan = "the backbone stays as it is" if stages else "the backbone learns at a tenth of the rate"
         return Freezing(stages, _BACKBONE_RATE, True, told(asked, images, plan, stages, total))
+
+    def prepare(self, model: Trainable, freezing: Freezing) -> None:
+        """A pass holds an image or two: too few for statistics."""
+        super().prepare(model, freezing)
+        for layer in model.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.eval()
 
     def rate_share(self, parameter: str, freezing: Freezing) -> float:
         if ".backbone." in parameter:

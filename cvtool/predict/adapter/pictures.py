@@ -43,7 +43,8 @@ def view_of(frame: Frame, preparation: Preparation, shrink: int = 1) -> View:
     elif preparation.antialias and math.prod(frame.size) > _LARGE:
         source = min(frame.size[0], 2 * size[0]), min(frame.size[1], 2 * size[1])
     canvas = preparation.canvas or usual
-    return View(prepared(Image.fromarray(frame.pixels(source)), size, canvas, preparation), size, canvas)
+    picture = Image.fromarray(frame.pixels(source)) if source else frame.picture()
+    return View(prepared(picture, size, canvas, preparation), size, canvas)
 
 
 def prepared(picture: Image.Image, size: Size, canvas: Size, preparation: Preparation) -> list[Array]:

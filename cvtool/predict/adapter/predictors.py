@@ -34,7 +34,8 @@ class Adapted(TrainedPredictor):
         options = {"gives": self.spec.options["gives"], "preparation": asdict(self.preparation)}
         options |= {"run": self.spec.options.get("run"), **self._stage_options}
         checkpoint = find_checkpoint(self.request.model)
-        recipe = Recipe("cvtool.models.adapter.network:load_network", checkpoint, options, is_small=True)
+        is_small = options["gives"] in ("boxes", "labels")
+        recipe = Recipe("cvtool.models.adapter.network:load_network", checkpoint, options, is_small=is_small)
         self.network = load_network(recipe, hardware)
 
     @property
