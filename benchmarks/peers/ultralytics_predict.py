@@ -20,4 +20,5 @@ if sys.argv[1] == "make":
 else:
     model = YOLO(sys.argv[1], task="detect")
     for path in sys.argv[2:]:
-        print(model(path, conf=0.5, verbose=False)[0].boxes.data.tolist())
+        # Random weights find thousands of boxes, and suppressing them would take longer than the network.
+        print(model(path, conf=1.0, verbose=False)[0].boxes.data.tolist())
