@@ -7,16 +7,18 @@ tracking or drawing, runs again. That is cheap, and gives exactly the output of 
 import hashlib
 import shutil
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
 
 from cvtool.backends.hardware import Hardware
-from cvtool.batch.inputs import Stamp
+from cvtool.batch.inputs import Inputs, Stamp
 from cvtool.batch.journal import Span
+from cvtool.batch.pipeline import Job, MakeJobs
 from cvtool.formats.line_log import LineLog
 from cvtool.media.frame import Frame
+from cvtool.media.source import Source
 from cvtool.predict.predictor import Predictor
 from cvtool.records import Record
 
@@ -58,7 +60,7 @@ class FrameMemo:
     """Those of the input that is being written. Whoever keeps the journal provides this."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self._stamps: dict[str, Stamp] = {}
         self._answers: dict[str, _Answers] = {}
         self._lock = threading.Lock()
@@ -70,7 +72,7 @@ class FrameMemo:
         return bool(self._answers) or any(self.bookmarked())
 
     def bookmarked(self) -> Iterator[Path]:
-        return (path.parent for path in self._folder.glob(f"frames-*/{BOOKMARK}"))
+        return (path.parent for path in self.folder.glob(f"frames-*/{BOOKMARK}"))
 
     def open(self, path: str, stamp: Stamp | None) -> None:
         if stamp:
@@ -80,7 +82,7 @@ class FrameMemo:
         """For the work on a file as it is now, until that is done. See `bookmarks`, which makes it."""
         stamp = self._stamps.get(path)
         name = hashlib.sha256(ascii((path, stamp)).encode()).hexdigest()[:16]
-        return self._folder / f"frames-{name}" if stamp else None
+        return self.folder / f"frames-{name}" if stamp else None
 
     def of(self, path: str) -> _Answers | None:
         with self._lock:
@@ -99,6 +101,15 @@ class FrameMemo:
                     self.kept.append(answers.log.path.name)
                 else:
                     answers.log.remove()
+
+    def kept_for(self, make_jobs: MakeJobs, sources: Iterable[Source]) -> Generator[Job]:
+        """On a worker, if it sees the folder. The process that keeps the journal tidies up at its end."""
+        for source in sources:
+            self.open(source.path, Inputs().stamp(source.path) if self.folder.is_dir() else None)
+            try:
+                yield from make_jobs([source])
+            finally:
+                self.close(source.path, keep=True)
 
 
 def remembering(memo: FrameMemo | None, predictor: Predictor) -> Predictor:

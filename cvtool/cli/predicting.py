@@ -1,7 +1,6 @@
 """What the predicting commands do once they have a predictor."""
 
 import pkgutil
-import zlib
 from collections.abc import Callable
 from dataclasses import fields, replace
 from functools import partial
@@ -14,16 +13,14 @@ from cvtool.backends.hardware import Hardware
 from cvtool.batch.frame_memo import FrameMemo, remembering
 from cvtool.batch.jobs import with_every_frame
 from cvtool.batch.pipeline import MakeJobs
-from cvtool.batch.state import Settings
 from cvtool.cli.options import Options
 from cvtool.cli.plan import Plan
 from cvtool.cli.progress import watch_slow_steps
+from cvtool.cli.run_settings import model_settings
 from cvtool.cli.running import Work, run
 from cvtool.cores import available_cores
 from cvtool.formats.writer import Result
 from cvtool.media.kinds import IMAGE_SUFFIXES
-from cvtool.predict.catalogue import BUILT_IN
-from cvtool.predict.checkpoint import find_checkpoint
 from cvtool.predict.predictor import Predictor
 from cvtool.predict.request import Request
 
@@ -44,7 +41,7 @@ def predict(
 
         def start(memo: FrameMemo | None) -> MakeJobs:
             if options.ray:
-                make_jobs = _on_cluster(options, make_predictor)
+                make_jobs = _on_cluster(options, make_predictor, memo)
             else:
                 make_jobs = loaded(
                     options, predictor, plan.format.keeps_sound, _is_one_picture(plan), memo, work.prepare
@@ -70,7 +67,7 @@ def work_of(
     return Work(
         lambda: pkgutil.resolve_name(plan.format.writer)(plan.output, predictor.classes, **writer_options),
         start,
-        lambda: _model_facts(options, predictor),
+        lambda: model_settings(options, predictor.classes),
     )
 
 
@@ -102,12 +99,18 @@ def video_options(options: Options) -> VideoOptions:
     return VideoOptions(**{field.name: getattr(options, field.name) for field in fields(VideoOptions)})
 
 
-def _on_cluster(options: Options, make_predictor: Callable[[Request], Predictor]) -> MakeJobs:
+def _on_cluster(
+    options: Options, make_predictor: Callable[[Request], Predictor], memo: FrameMemo | None
+) -> MakeJobs:
     from cvtool.batch.cluster import Cluster, connected
+
+    folder = memo.folder if memo else None
 
     def start(device: str, threads: int) -> MakeJobs:
         there = replace(options, device=device, threads=threads, quiet=True, verbose=False)
-        return loaded(there, chosen_predictor(there, make_predictor))
+        own = FrameMemo(folder) if folder else None
+        make_jobs = loaded(there, chosen_predictor(there, make_predictor), memo=own)
+        return partial(own.kept_for, make_jobs) if own else make_jobs
 
     assert options.ray
     click.get_current_context().with_resource(connected(options.ray))
@@ -116,17 +119,6 @@ def _on_cluster(options: Options, make_predictor: Callable[[Request], Predictor]
 
 def _is_one_picture(plan: Plan) -> bool:
     return plan.inputs.is_single_file and plan.inputs.source(plan.inputs.named[0]).suffix in IMAGE_SUFFIXES
-
-
-def _model_facts(options: Options, predictor: Predictor) -> Settings:
-    facts = {"the checksum of the class names": f"{zlib.crc32(repr(dict(predictor.classes)).encode()):08x}"}
-    given = click.get_current_context().params
-    if not given.get("boxes"):
-        facts = {"--model": ascii(options.model)[1:-1]} | facts
-        facts["the checksum of the model"] = find_checkpoint(options.model).checksum
-    if options.mask_model not in BUILT_IN:  # which might be downloaded for nothing
-        facts["the checksum of the mask model"] = find_checkpoint(options.mask_model).checksum
-    return facts
 
 
 def choose_hardware(options: Options, one_picture: bool = False) -> Hardware:

@@ -1,13 +1,9 @@
 """Carries out a plan: under supervision, with a journal, and with progress."""
 
-import os
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
-
-import click
-from click.core import ParameterSource
 
 from cvtool.batch import backlog
 from cvtool.batch.backlog import Backlog
@@ -22,16 +18,10 @@ from cvtool.batch.supervisor import Attempt
 from cvtool.cli.options import Options
 from cvtool.cli.plan import Plan
 from cvtool.cli.progress import Tally
+from cvtool.cli.run_settings import command_settings
 from cvtool.formats import manifest
-from cvtool.formats.registry import Layout
 from cvtool.formats.writer import Result, Writer
 from cvtool.media.source import Source
-
-# Options that choose the inputs or the machine, and so leave each input's result as it is.
-_FREE_OPTIONS = frozenset(
-    "inputs files_from files0_from only exclude to output overwrite resume ray device threads batch_size "
-    "quiet verbose".split()
-)
 
 
 @dataclass
@@ -105,7 +95,7 @@ def write_once(
 
 
 def _run_with_journal(options: Options, plan: Plan, work: Work, attempt: Attempt, noun: str | None) -> int:
-    output, settings = plan.output, _settings(plan) | work.facts()
+    output, settings = plan.output, command_settings(plan) | work.facts()
     assert output.sidecar
     journal = Journal(output.sidecar.path, output.file if plan.format.is_lines else None)
     todo = _backlog(options, plan, settings, journal, attempt)
@@ -139,21 +129,3 @@ def _backlog(options: Options, plan: Plan, settings: Settings, journal: Journal,
 
 def _no_jobs(sources: Iterable[Source]) -> Generator[Job]:
     yield from ()
-
-
-def _settings(plan: Plan) -> Settings:
-    context = click.get_current_context()
-    settings = {"the command": str(context.command.name), "--to": plan.format_name}
-    for option in context.command.params:
-        name, value = str(option.name), context.params.get(str(option.name))
-        is_default = context.get_parameter_source(name) is ParameterSource.DEFAULT or value == option.default
-        if name not in _FREE_OPTIONS and not is_default:
-            shown = ",".join(sorted(value)) if name == "classes" and value else value
-            settings[option.opts[-1]] = "given" if value is True else ascii(str(shown))[1:-1]
-    is_about_one = plan.format.layout is Layout.FILE_PER_INPUT and plan.output.file
-    if is_about_one or (plan.format_name == "mv-extractor" and plan.inputs.is_single_file):
-        settings["the input"] = ascii(plan.inputs.named[0])[1:-1]
-    if plan.format.is_dataset and plan.output.file:  # it names its images from there
-        root = os.path.relpath(plan.inputs.root, plan.output.file.parent)
-        settings["the folder of the inputs"] = ascii(root)[1:-1]
-    return settings

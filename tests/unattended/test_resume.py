@@ -5,11 +5,18 @@ import os
 import shutil
 import signal
 import subprocess
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from cvtool.api.model import Model, VideoOptions
+from cvtool.backends.hardware import Hardware
+from cvtool.batch.frame_memo import FrameMemo, remembering
+from cvtool.batch.inputs import Inputs
 from tests.support import cvtool
+from tests.unattended.quick import BrightPixels
 from tests.unattended.support import QUICK, content, quick, save, save_video
 
 KILLED = -signal.SIGKILL
@@ -243,3 +250,17 @@ def test_the_labels_of_a_shortened_video_go_with_its_frames():
 
 def test_results_are_not_taken_for_inputs():
     assert "subfolder" in quick("detect", "in", "--to", "crops", "-o", "in/", "--resume", status=2).stderr
+
+
+def test_what_a_worker_has_answered_is_not_asked_again():
+    save_video("long.mp4", 9)
+    Path("state").mkdir()
+
+    def answered():
+        memo = FrameMemo(Path("state"))
+        model = Model(BrightPixels(None), Hardware("cpu", "auto", 1))
+        make_jobs = partial(model.jobs, options=VideoOptions(), through=partial(remembering, memo))
+        with closing(memo.kept_for(make_jobs, Inputs(["long.mp4"]))) as jobs:
+            return [result.record for result in next(jobs)[1]]
+
+    assert answered() == answered() and content("calls.log").count(b"long.mp4") == 9
