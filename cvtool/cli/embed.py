@@ -33,8 +33,8 @@ def embed(options: Options) -> int:
     """Turn each image or video into a vector.
 
     Similar inputs get vectors with a small angle between them: for search, clustering and finding
-    duplicates. -m takes DINOv2, any timm model, a video model, or a run. A video gets one vector; with
-    --window, one for each piece; with --every or --fps, one for each frame.
+    duplicates. -m takes DINOv2, any timm model, a video model, DETR, YOLOv3, or a run. A video gets
+    one vector; with --window, one for each piece; with --every or --fps, one for each frame.
 
     \b
     Examples:

@@ -64,9 +64,13 @@ def embedder(request: Request) -> Predictor:
     spec = checkpoint.spec
     if spec and (spec.architecture, spec.encoder) == ("transformers", "dinov2"):  # a classifier's encoder
         spec = checkpoint.encoder_spec()
-    if spec is None or spec.architecture in ("detr", "yolov3", "transformers"):
-        checkpoint.require_task("embed")
-    assert spec
+    if spec is None and checkpoint.task in _FINDS_OBJECTS:
+        spec = spec_of(checkpoint)
+    if spec is None or spec.architecture == "transformers":
+        raise UsageError(
+            f"embed cannot take the encoder out of {checkpoint.name}; give -m DINOv2, a timm or video model, "
+            "DETR, YOLOv3, or a run that started from one of them"
+        )
     return Embedder(spec, request)
 
 

@@ -34,9 +34,8 @@ class TrainedPredictor(ABC):
         return None
 
     def load(self, hardware: Hardware) -> None:
-        options = self.spec.blueprint | {"side": self.side}
         checkpoint = find_checkpoint(self.request.model)
-        recipe = Recipe(self.loader, checkpoint, options, is_small=True)
+        recipe = Recipe(self.loader, checkpoint, self._loader_options(), is_small=True)
         self.network = load_network(recipe, hardware)
 
     def predict(self, record: Record, frame: Frame) -> None:
@@ -46,6 +45,9 @@ class TrainedPredictor(ABC):
 
     @abstractmethod
     def _fill(self, record: Record, frame: Frame) -> None: ...
+
+    def _loader_options(self) -> dict[str, object]:
+        return self.spec.blueprint | {"side": self.side}
 
     def _wanted(self, label: str, score: float = 1) -> bool:
         return label in self._labels and score >= (self.request.threshold or 0)

@@ -101,7 +101,7 @@ def test_mistakes_are_explained():
         load(size=128)
     with pytest.raises(CvtoolError, match="road is stuff"):
         tasks.detector(Request("model", labels=["road"]))
-    with pytest.raises(CvtoolError, match="works as -m of `cvtool segment`"):
+    with pytest.raises(CvtoolError, match="cannot take the encoder out of model"):
         tasks.embedder(Request("model"))
     edit(folder / "config.json", id2label={0: "one"})
     with pytest.raises(CvtoolError, match="of the wrong shape"):

@@ -11,6 +11,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 from torchvision.ops import box_convert
 
+import cvtool as api
 from cvtool.backends.hardware import Hardware
 from cvtool.backends.network import Recipe, load_network
 from cvtool.errors import CvtoolError
@@ -50,6 +51,16 @@ def test_published_weights_in_fp32_equal_transformers(cat, published, backend, m
     monkeypatch.setenv("CVTOOL_BACKEND", backend)
     for ours, theirs in zip(network("fp32")(np.array(cat)), published, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
+def test_embed_gives_the_mean_of_the_backbones_last_map(astronaut, monkeypatch):
+    monkeypatch.setenv("CVTOOL_BACKEND", "torch")  # spares the compilation
+    pixels = np.array(astronaut.resize((96, 96)))
+    backbone = transformers.DetrForObjectDetection.from_pretrained(save_random_detr("model")).model.backbone
+    inputs = transformers.DetrImageProcessor(do_resize=False)(pixels, return_tensors="pt")
+    expected = backbone.eval()(**inputs)[-1][0][0].mean((1, 2)).detach()
+    ours = api.load("embed", "model", size=96, precision="fp32").predict(pixels).embedding
+    np.testing.assert_allclose(ours, expected, atol=1e-3, rtol=1e-3)
 
 
 def test_reduced_precision_leaves_boxes_in_fp32(cat, published):
