@@ -13,17 +13,19 @@ def _parse_renames(context: click.Context, option: click.Parameter, pairs: tuple
     return dict(split)
 
 
+from_format = click.option(
+    "--from",
+    "from_format",
+    type=click.Choice(list(READERS)),
+    help="The data set's format, if its folder holds two.",
+)
+images = click.option(
+    "--images", type=ANY_PATH, metavar="DIR", help="Where the images are, if not with the labels."
+)
 reading = together(
-    click.option(
-        "--from",
-        "from_format",
-        type=click.Choice(list(READERS)),
-        help="The data set's format, if its folder holds two.",
-    ),
+    from_format,
     click.option("--subset", metavar="PART", help="One part of a split data set: train, val or test."),
-    click.option(
-        "--images", type=ANY_PATH, metavar="DIR", help="Where the images are, if not with the labels."
-    ),
+    images,
 )
 rename = click.option(
     "--rename",

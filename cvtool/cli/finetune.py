@@ -5,11 +5,10 @@ from typing import Any
 
 import click
 
+from cvtool.cli import dataset_options, training
 from cvtool.cli import options as shared
-from cvtool.cli import training
 from cvtool.cli.options import Options
 from cvtool.errors import UsageError
-from cvtool.formats.registry import READERS
 
 
 def _check_freeze(context: click.Context, option: click.Parameter, freeze: str | None) -> str | None:
@@ -21,7 +20,9 @@ def _check_freeze(context: click.Context, option: click.Parameter, freeze: str |
 @click.command()
 @shared.with_options(
     click.argument(
-        "task", type=click.Choice(["classify", "detect", "segment", "instances", "panoptic", "action"])
+        "task",
+        type=click.Choice(["classify", "detect", "segment", "instances", "panoptic", "action"]),
+        metavar="TASK",
     ),
     click.argument("data", type=click.Path()),
     click.option(
@@ -29,9 +30,9 @@ def _check_freeze(context: click.Context, option: click.Parameter, freeze: str |
     ),
     click.option("-m", "--model", "start", metavar="MODEL", help="What to start from; see above."),
     click.option("--encoder", metavar="NAME", help="Any timm model.  [default: resnet18.a1_in1k]"),
-    click.option(
-        "--from", "format", type=click.Choice(list(READERS)), help="DATA's format, if it holds two."
-    ),
+    shared.names,
+    dataset_options.from_format,
+    dataset_options.images,
     click.option(
         "--freeze",
         callback=_check_freeze,
@@ -52,7 +53,7 @@ def _check_freeze(context: click.Context, option: click.Parameter, freeze: str |
     training.clip_options,
     training.run_options,
 )
-def finetune(options: Options, data: str, **chosen: Any) -> None:
+def finetune(options: Options, data: str, from_format: str | None, **chosen: Any) -> None:
     """Train a model on your labelled images or videos.
 
     DATA is a data set in any format that `cvtool convert` reads. Standard output gets a JSON line per
@@ -76,4 +77,6 @@ def finetune(options: Options, data: str, **chosen: Any) -> None:
     """
     if chosen["task"] != "action" and (chosen["frames"] or chosen["stride"]):
         raise UsageError("--frames and --stride are for the task action")
-    training.train(options, data, **chosen)
+    if options.names and not (chosen["start"] or "").lower().endswith(".weights"):
+        raise UsageError("--names goes with -m FILE.weights; the new model's classes are those of DATA")
+    training.train(options, data, format=from_format, **chosen)

@@ -34,7 +34,9 @@ clip_options = shared.together(
 )
 run_options = shared.together(
     click.option("--val", type=click.Path(), help="Validation data.  [default: DATA's own, or a part of it]"),
-    click.option("--epochs", type=shared.COUNT, metavar="N", help="[default: from the size of the data]"),
+    click.option(
+        "--epochs", type=shared.COUNT, metavar="N", help="Passes over the data.  [default: from its size]"
+    ),
     click.option(
         "--max-time",
         type=shared.Number(0, min_open=True),
@@ -54,7 +56,12 @@ run_options = shared.together(
         help="Peak learning rate of the new layers.",
     ),
     shared.size,
-    click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="[default: 0]"),
+    click.option(
+        "--seed",
+        type=click.IntRange(0, 2**32 - 1),
+        metavar="N",
+        help="Picks the split and all else that is random.  [default: 0]",
+    ),
     click.option("--resume", is_flag=True, help="Continue the run in RUN, if there is one."),
     shared.overwrite,
     shared.device,
@@ -63,13 +70,17 @@ run_options = shared.together(
 )
 
 
-def settings_from(options: Options, start: str | None, val: str | None, **chosen: Any) -> "Settings":
+def settings_from(
+    options: Options, start: str | None, val: str | None, images: str | None = None, **chosen: Any
+) -> "Settings":
     from cvtool.training.settings import Settings
 
     return Settings(
         model=start,
         size=options.size,
         batch_size=options.batch_size,
+        names=options.names and os.path.abspath(options.names),
+        images=images and os.path.abspath(images),
         val=val and os.path.abspath(val),
         precision=None if options.precision == "auto" else options.precision,
         **chosen,

@@ -65,14 +65,14 @@ def read_data(path: str, settings: Settings, sift: Sieve = lambda train, val: (t
     """
     # Of two kinds of labels for the same images, these are the ones that surely have masks.
     preferred = "panoptic" if settings.task in ("panoptic", "instances") else None
-    dataset = read_dataset(path, settings.format, preferred=preferred)
+    dataset = read_dataset(path, settings.format, images=settings.images, preferred=preferred)
     records = _usable(list(dataset.records), path)
     train = [record for record in records if record.part in (None, "train")]
     val = [record for record in records if record.part == "val"]
     if settings.val:
-        others = _usable(
-            list(read_dataset(settings.val, settings.format, preferred=preferred).records), settings.val
-        )
+        images = None if os.path.isdir(settings.val) else settings.images  # a folder brings its own
+        val_set = read_dataset(settings.val, settings.format, images=images, preferred=preferred)
+        others = _usable(list(val_set.records), settings.val)
         val = [record for record in others if record.part == "val"] or others
         _respell(val, dataset.classes, settings.val)
         held_out = {os.path.realpath(record.file) for record in val}
@@ -97,7 +97,9 @@ def _respell(records: list[Record], classes: ClassTable, path: str) -> None:
             name: min(choose_labels([name], classes.values())) for name in {each.label for each in findings}
         }
     except UsageError as error:
-        raise CvtoolError(f"{path} does not fit the training data: {error}") from error
+        raise CvtoolError(
+            f"{path} does not fit the training data: {error}; match them with `cvtool convert --rename`"
+        ) from error
     for finding in findings:
         finding.label = spelling[finding.label]
 
@@ -106,7 +108,7 @@ def _usable(records: list[Record], path: str) -> list[Record]:
     if failed := [record.path for record in records if record.error]:
         log.warning(f"{path}: left out the error records of {examples(failed)}")
     if missing := [record.path for record in records if not record.error and not os.path.isfile(record.file)]:
-        raise CvtoolError(f"{path}: images are missing: {examples(missing)}")
+        raise CvtoolError(f"{path}: images are missing: {examples(missing)}; name their folder with --images")
     records = [record for record in records if not record.error]
     for record in records:
         if record.labels is None and not (record.width and record.height):

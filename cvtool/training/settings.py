@@ -14,9 +14,11 @@ class Settings(Struct, kw_only=True, frozen=True):
 
     task: str
     format: str | None = None
+    images: str | None = None
     val: str | None = None
     precision: str | None = None
     model: str | None = None
+    names: str | None = None
     encoder: str | None = None
     freeze: str | None = None
     size: int | None = None
@@ -44,6 +46,9 @@ class Settings(Struct, kw_only=True, frozen=True):
             ):
                 option = {"task": "the task", "format": "--from"}.get(name, "--" + name.replace("_", "-"))
                 was = "its default" if before is None else before
-                raise UsageError(f"cannot resume: {option} is {now}, but the run was started with {was}")
+                raise UsageError(
+                    f"cannot resume: {option} is {now}, but the run was started with {was}; "
+                    "leave it out, or start a new run in another folder"
+                )
         max_time = self.max_time or (None if self.epochs else earlier.max_time)
         return structs.replace(earlier, epochs=self.epochs or earlier.epochs, max_time=max_time)

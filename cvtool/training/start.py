@@ -11,6 +11,7 @@ from cvtool.models.trainable import Blueprint
 from cvtool.models.weights import load_strictly, read_weights
 from cvtool.predict.catalogue import DEFAULT_CLASSIFIER
 from cvtool.predict.checkpoint import Checkpoint, find_checkpoint
+from cvtool.predict.specs import spec_of
 from cvtool.records import ClassTable
 from cvtool.training.detector_starts import sized_detr_spec
 from cvtool.training.known_rows import keep_known_rows
@@ -88,6 +89,8 @@ def _trained_model(settings: Settings, model: str) -> tuple[Checkpoint, ModelSpe
     if any(model in others for others in ARCHITECTURES.values()):
         raise wrong
     checkpoint = find_checkpoint(model)
+    if settings.names:  # by which the new head finds the rows to keep
+        checkpoint.spec = spec_of(checkpoint, settings.names)
     spec = checkpoint.spec
     if spec is None and "detr" in architectures and checkpoint.task in ("detect", "panoptic"):
         spec = sized_detr_spec(checkpoint)

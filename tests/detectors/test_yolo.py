@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from msgspec import structs
 from torchvision.ops import batched_nms, box_convert
 
+import cvtool as api
 from cvtool.models.boxes import ABSENT
 from cvtool.models.trainable import Blueprint
 from cvtool.models.yolo.darknet import read_darknet
@@ -126,12 +127,23 @@ def test_detect_letterboxes_filters_and_suppresses(weights, cat):
 
 
 def test_training_starts_from_the_files_weights(weights):
-    settings = Settings(task="detect", model=str(weights))
+    Path("parts.names").write_text("\n".join(NAMES))
+    settings = Settings(task="detect", model=str(weights), names="parts.names")
     start = Start.of(settings, {})
-    model = start.model(structs.replace(start.spec, classes={0: "1"}))
+    model = start.model(structs.replace(start.spec, classes={0: "bolt"}))
     read = read_darknet(weights, Blueprint(**start.spec.blueprint))
     assert model.levels[2].widen[0].weight.equal(read.levels[2].widen[0].weight)
     assert model.head[1].bias.view(3, 6).equal(read.head[1].bias.view(3, 7)[:, [0, 1, 2, 3, 4, 6]])
+
+
+def test_embed_gives_the_mean_of_the_last_map_of_opencv(weights, astronaut, monkeypatch):
+    monkeypatch.setenv("CVTOOL_BACKEND", "torch")  # spares the compilation
+    pixels = np.array(astronaut.resize((SIDE, SIDE)))
+    network = cv2.dnn.readNetFromDarknet(str(weights.with_suffix(".cfg")), str(weights))
+    network.setInput(cv2.dnn.blobFromImage(pixels, 1 / 255))
+    expected = network.forward("shortcut_74")[0].mean((1, 2))
+    ours = api.load("embed", str(weights), size=SIDE, precision="fp32").predict(pixels).embedding
+    np.testing.assert_allclose(ours, expected, atol=2e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize(
