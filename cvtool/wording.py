@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from unicodedata import normalize
 
 _COCO_SPELLINGS = {
     "aeroplane": "airplane",
@@ -29,7 +30,7 @@ def shown(value: object) -> str:
 
 
 def plain_name(name: str) -> str:
-    """The same for spellings of a class that differ in case, by an underscore for a space, or as
-    Darknet's and VOC's do from COCO's."""
-    plain = name.casefold().replace("_", " ")
+    """The same for spellings of a class that differ in case, in Unicode form, by an underscore for a
+    space, or as Darknet's and VOC's do from COCO's."""
+    plain = normalize("NFKC", name).casefold().replace("_", " ")
     return _COCO_SPELLINGS.get(plain, plain)

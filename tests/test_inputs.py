@@ -74,6 +74,12 @@ def test_a_list_reads_the_same_however_it_was_saved(content):
     assert list(FileList("list", b"\n")) == ["a b.jpg", "c.jpg"]
 
 
+def test_spaces_around_a_listed_name_count_only_if_the_file_has_them():
+    touch("spaced ")
+    Path("list").write_text("spaced \n a.jpg \n")
+    assert list(FileList("list", b"\n")) == ["spaced ", "a.jpg"]
+
+
 def test_a_list_of_the_wrong_kind_names_the_cause():
     Path("list").write_bytes(b"a.jpg\0b.jpg\0")
     with pytest.raises(UsageError, match="--files0-from"):

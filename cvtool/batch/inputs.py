@@ -49,7 +49,10 @@ class FileList:
                 *names, rest = (rest + chunk).split(self.separator)
                 yield from self._decoded(names)
                 if len(rest) > _LONGEST_NAME:
-                    raise UsageError(f"{self.path} is not a list of names with that separator")
+                    raise UsageError(
+                        f"{self.path} is not a list of names with that separator; "
+                        "use --files-from for lines, --files0-from for NUL"
+                    )
             yield from self._decoded([rest])
         except OSError as error:
             raise CvtoolError(f"cannot read the list {self.path}: {reason(error)}") from error
@@ -74,6 +77,8 @@ class FileList:
                 if b"\0" in name:
                     raise UsageError(f"{self.path} holds NUL bytes: use --files0-from, or save it as UTF-8")
                 name = name.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\r")
+                if name != name.strip() and not os.path.lexists(name):  # padded by whoever typed the list
+                    name = name.strip()
             if name.strip():
                 yield os.fsdecode(b"./-" if name == b"-" else name)
 

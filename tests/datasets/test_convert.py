@@ -140,6 +140,9 @@ def test_masks_written_with_a_legend_read_back():
     assert boxes("drawn", images="set/images") == {"a.jpg": [("cat", (10, 10, 30, 30))]}
     assert area_of(read_dataset("drawn").records[0].objects[0].mask) == 400
 
+    put("drawn/legend.csv", "sep=;\r\nFile; Value; Label; Class ID\r\n ;;\r\na.png; 1; lion ; 7\r\n")
+    assert read_dataset("drawn").classes == {7: "lion"}
+
 
 def test_the_source_is_never_replaced_and_names_stay_inside_the_output():
     source = coco([{}])

@@ -84,3 +84,14 @@ def test_a_missing_video_is_not_its_namesake_of_another_class():
 def test_a_list_does_not_name_its_own_classes():
     found = labels_in({"a.mp4": "", "b.mp4": "", "labels.txt": "a.mp4 0\nb.mp4 1\n"}, "set/labels.txt")
     assert found == {"a.mp4": ("0", None), "b.mp4": ("1", None)}
+
+
+def test_spellings_of_a_class_are_merged(caplog):
+    listed = "1.mp4 Cafe\u0301\n2.mp4 café\n3.mp4 café\n4.mp4 bar"
+    found = labels_in({f"{number}.mp4": "" for number in range(1, 5)} | {"train.txt": listed})
+    assert [label for label, _ in found.values()] == ["café"] * 3 + ["bar"] and " as café" in caplog.text
+
+
+def test_parts_are_not_taken_for_classes():
+    with pytest.raises(InputError, match="column called label"):
+        labels_in(VIDEOS | {"labels.csv": "path,split\na b.mp4,train\nc.MP4,val"})

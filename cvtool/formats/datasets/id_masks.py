@@ -1,7 +1,5 @@
 """images/ with instances/: masks in which each object has a number or colour of its own, and 0 is none."""
 
-import os
-
 from cvtool.errors import InputError
 from cvtool.formats.datasets.class_names import read_class_names
 from cvtool.formats.datasets.dataset import BACKGROUND, UNNAMED_OBJECT, Dataset
@@ -9,6 +7,7 @@ from cvtool.formats.datasets.mask_files import (
     LegendRow,
     MaskFile,
     blank_records,
+    legend_key,
     load_masks,
     mask_paths,
     read_legend,
@@ -37,7 +36,7 @@ def read(tree: Tree) -> Dataset:
     for mask in load_masks(records):
         record = records[mask.path]
         take_size(record, mask)
-        rows = dict.fromkeys(mask.areas, unlisted) if legend is None else legend[os.path.normpath(mask.path)]
+        rows = dict.fromkeys(mask.areas, unlisted) if legend is None else legend[legend_key(mask.path)]
         record.objects = _objects(mask, rows)
         for each in record.objects:
             if each.label not in classes.values():
@@ -51,7 +50,10 @@ def _objects(file: MaskFile, rows: dict[int, LegendRow]) -> list[Object]:
         if value == 0 or (value, (file.colours or {}).get(value)) == _VOC_OUTLINE:
             continue
         if value not in rows:
-            raise InputError(f"{file.path} holds the value {value}, which the legend does not list")
+            raise InputError(
+                f"{file.path} holds the value {value}, which the legend does not list; "
+                "add a row for it to legend.csv"
+            )
         row, mask = rows[value], file.runs.mask([value])
         objects.append(
             Object(

@@ -1,6 +1,5 @@
 """Lists of videos with their classes: "PATH LABEL" lines, a table with a header, or Kinetics' own table."""
 
-import csv
 import os
 import re
 from collections import Counter, defaultdict
@@ -12,10 +11,11 @@ from unicodedata import normalize
 from cvtool.errors import InputError
 from cvtool.formats.datasets.class_names import read_class_names
 from cvtool.formats.datasets.dataset import Dataset, blaming, log
+from cvtool.formats.datasets.tables import delimiter_of_header, table_rows
 from cvtool.formats.datasets.tree import Tree, endings, files_below, part_named, read_lines, stem_of
 from cvtool.media.kinds import VIDEO_SUFFIXES
 from cvtool.records import Label, Record
-from cvtool.wording import examples
+from cvtool.wording import examples, plain_name
 
 LIST_SUFFIXES = (".csv", ".txt", ".tsv")
 _SUFFIXES = tuple(VIDEO_SUFFIXES)
@@ -98,9 +98,9 @@ def _rows(file: str) -> Iterator[_Row]:
     named = _PART.search(stem_of(file))
     part, lines, has_begun = named[1].lower() if named else None, read_lines(file), False
     for number, line in enumerate(map(str.strip, lines), 1):
-        if not has_begun and (delimiter := _delimiter_of_header(line)):
+        if not has_begun and (delimiter := delimiter_of_header(line, _PATH_COLUMNS, _LABEL_COLUMNS)):
             with blaming(file):
-                yield from _table_rows(lines[number - 1 :], delimiter, part)
+                yield from _table_rows(lines, number - 1, delimiter, part)
             return
         if line.startswith("#") or not line.strip(",;"):
             continue
@@ -111,18 +111,8 @@ def _rows(file: str) -> Iterator[_Row]:
             raise InputError(f"{file}, line {number}: expected a video's path and its label")
 
 
-def _delimiter_of_header(line: str) -> str | None:
-    for delimiter in ",;\t":
-        cells = {cell.strip('" ').lower() for cell in line.split(delimiter)}
-        if cells.intersection(_PATH_COLUMNS) and cells.intersection(_LABEL_COLUMNS):
-            return delimiter
-    return None
-
-
-def _table_rows(lines: list[str], delimiter: str, part: str | None) -> Iterator[_Row]:
-    header, *rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    for row in rows:
-        cells = {name.strip().lower(): cell.strip() for name, cell in zip(header, row, strict=False)}
+def _table_rows(lines: list[str], header_at: int, delimiter: str, part: str | None) -> Iterator[_Row]:
+    for _, cells in table_rows(lines, header_at, delimiter):
         name, label = (
             next(filter(None, map(cells.get, some)), "") for some in (_PATH_COLUMNS, _LABEL_COLUMNS)
         )
@@ -153,12 +143,16 @@ def _located(tree: Tree) -> list[tuple[str, _Row]]:
                     ]
                 found = [file for file in found if tree.part_of(file) == row.part] or found
             if len(found) > 1:
-                raise InputError(f"{listing}: {row.name} could be any of {examples(found)}")
+                raise InputError(
+                    f"{listing}: {row.name} could be any of {examples(found)}; list it with its folder"
+                )
             located += [(file, row) for file in found]
             missing += [] if found else [row.name]
     if not located:
         raise InputError(
-            f"{tree.path} lists no video that is there" + f": {examples(missing)}" * bool(missing)
+            f"{tree.path} lists no video that is there"
+            + f": {examples(missing)}" * bool(missing)
+            + "; name their folder with --images"
         )
     if missing:
         log.warning(
@@ -183,17 +177,31 @@ def _videos_by_name(tree: Tree) -> dict[str, list[str]]:
 def _class_names(tree: Tree, listed: list[tuple[str, _Row]]) -> dict[str, str]:
     """The name for each label, in order. Numbers are named by a file of names, or by the videos' folders."""
     labels = {row.label for _, row in listed if row.label}
+    if len(labels) > 1 and all(map(part_named, labels)):
+        raise InputError(f"{tree.path} gives each video a part, but no class; add a column called label")
     if not all(label.isdecimal() for label in labels):
-        return {label: label for label in sorted(labels)}
+        return _usual_spellings(tree, Counter(row.label for _, row in listed if row.label))
     numbers = sorted(labels, key=int)
     if (known := read_class_names(tree)).names and known.file not in _lists(tree):
         if numbers and int(numbers[-1]) >= len(known.names):
-            raise InputError(f"{known.file} names classes 0 to {len(known.names) - 1}, not {numbers[-1]}")
+            raise InputError(
+                f"{known.file} names classes 0 to {len(known.names) - 1}, not {numbers[-1]}; "
+                "number the classes from 0, or add the missing names"
+            )
         return {number: known.names[int(number)] for number in numbers}
     pairs = {(row.label, _folder_of(file)) for file, row in listed if row.label}
     folders = dict(pairs)
     is_named = len(pairs) == len(numbers) == len(set(folders.values())) > 1
     return {number: folders[number] if is_named else number for number in numbers}
+
+
+def _usual_spellings(tree: Tree, counts: Counter[str]) -> dict[str, str]:
+    """Typed lists have "Run" beside "run". The commonest spelling stands for all."""
+    usual: dict[str, str] = {}
+    names = {label: usual.setdefault(plain_name(label), label) for label, _ in counts.most_common()}
+    if merged := [f"{label} as {name}" for label, name in names.items() if label != name]:
+        log.warning(f"{tree.path}: read {examples(merged)}")
+    return dict(sorted(names.items(), key=lambda pair: pair[1]))
 
 
 def _folder_of(file: str) -> str:

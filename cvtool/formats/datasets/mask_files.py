@@ -1,12 +1,11 @@
 """Pictures of numbers or colours, one for each image: what class masks and id masks have in common."""
 
-import csv
 import os
 from collections import defaultdict
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from unicodedata import normalize
 
 import msgspec
 import numpy as np
@@ -14,6 +13,7 @@ from PIL import Image
 
 from cvtool.errors import InputError
 from cvtool.formats.datasets.dataset import blaming, log
+from cvtool.formats.datasets.tables import delimiter_of_header, table_rows
 from cvtool.formats.datasets.tree import Tree, picture_size, read_lines
 from cvtool.media.frame import check_size
 from cvtool.media.kinds import IMAGE_SUFFIXES
@@ -78,12 +78,14 @@ def mask_paths(tree: Tree, folders: Collection[str], or_any: bool = False) -> li
 def blank_records(tree: Tree, paths: list[str]) -> dict[str, Record]:
     """A record for the image of each mask. Masks with no images at all are read on their own."""
     if not paths:
-        raise InputError(f"{tree.path} holds no masks")
+        raise InputError(f"{tree.path} holds no masks; put them in masks/, beside images/")
     pictures = tree.pictures(paths)
     pairs = tree.pair(paths, pictures)
     if pictures and not tree.about:
         if orphans := [path for path, picture in pairs.items() if picture is None]:
-            raise InputError(f"there is no image for {examples(orphans)}")
+            raise InputError(
+                f"there is no image for {examples(orphans)}; if they are elsewhere, use --images"
+            )
         if bare := sorted(set(pictures).difference(pairs.values())):
             log.warning(f"{tree.path}: left out images that have no mask: {examples(bare)}")
     files = {path: picture or os.path.splitext(path)[0] for path, picture in pairs.items()}
@@ -94,7 +96,10 @@ def blank_records(tree: Tree, paths: list[str]) -> dict[str, Record]:
 def take_size(record: Record, mask: MaskFile) -> None:
     record.height, record.width = height, width = mask.runs.size
     if os.path.isfile(record.file) and (size := picture_size(record.file)) != (width, height):
-        raise InputError(f"{mask.path} is {width}×{height}, but {record.path} is {size[0]}×{size[1]}")
+        raise InputError(
+            f"{mask.path} is {width}×{height}, but {record.path} is {size[0]}×{size[1]}; "
+            "export the mask at the size of its image"
+        )
 
 
 def read_legend(tree: Tree) -> dict[str, dict[int, LegendRow]] | None:
@@ -102,17 +107,25 @@ def read_legend(tree: Tree) -> dict[str, dict[int, LegendRow]] | None:
     path = os.path.isdir(tree.path) and tree.nearby(LEGEND)
     if not path:
         return None
+    lines = read_lines(path)
+    delimiters = (delimiter_of_header(line, ["value"], ["label"]) for line in lines)
+    header_at, delimiter = next(((at, each) for at, each in enumerate(delimiters) if each), (0, None))
+    if not delimiter:
+        raise InputError(f"{path} needs a header with the columns value and label")
     legend: dict[str, dict[int, LegendRow]] = defaultdict(dict)
-    rows = csv.DictReader(line + "\n" for line in read_lines(path))
-    for cells in rows:
-        filled: dict[str, Any] = {name: _as_written(cell) for name, cell in cells.items() if name and cell}
-        if filled:
-            with blaming(f"{path}, line {rows.line_num}"):
-                row = msgspec.convert(filled, LegendRow, strict=False)
-            legend[row.file and os.path.normpath(os.path.join(os.path.dirname(path), row.file))][
-                row.value
-            ] = row
+    for number, cells in table_rows(lines, header_at, delimiter):
+        with blaming(f"{path}, line {number}"):
+            written = {name: _as_written(cell) for name, cell in cells.items()}
+            row = msgspec.convert(written, LegendRow, strict=False)
+            if row.file and not row.label:
+                raise InputError("an object needs a label")
+        legend[row.file and legend_key(os.path.join(os.path.dirname(path), row.file))][row.value] = row
     return legend
+
+
+def legend_key(mask: str) -> str:
+    """A Mac spells accents in file names its own way."""
+    return normalize("NFC", os.path.normpath(mask))
 
 
 def _as_written(cell: str) -> str:
