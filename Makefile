@@ -4,7 +4,7 @@ BENCHMARKS ?= detect instances hub mvextract datasets finetune detectors colorrl
 GPU_BENCHMARKS ?= inference training
 GPU_PYTHON_VERSION ?= 3.12
 
-.PHONY: install demo test lint bench pictures gpu-wheels test-gpu bench-gpu
+.PHONY: install demo test lint bench pictures reference gpu-wheels test-gpu bench-gpu
 
 install: .venv/installed
 
@@ -24,6 +24,9 @@ demo: install
 
 pictures: install
 	$(BIN)/python docs/pictures/make.py
+
+reference: install
+	$(BIN)/python docs/make_reference.py
 
 test: install
 	$(BIN)/pytest

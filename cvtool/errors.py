@@ -1,10 +1,12 @@
 """Failures that a user can act on. Each reaches them as one line, never as a traceback."""
 
 import difflib
+import re
 import signal
 from collections.abc import Collection
 
 STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_MOST_SUGGESTIONS = 5
 
 
 class CvtoolError(Exception):
@@ -38,7 +40,7 @@ def reason(error: BaseException) -> str:
 
 
 def suggestion(word: str, known: Collection[str]) -> str:
-    """A "did you mean" remark with the known names that are near `word`, or nothing."""
-    near = difflib.get_close_matches(word, known, cutoff=0.6)
-    near += [name for name in known if word and word in name.split() and name not in near]
+    """A "did you mean" remark with the known names that hold `word`, or else are near it; or nothing."""
+    near = [name for name in known if word and word in re.split("[ -]", name)]
+    near = near[:_MOST_SUGGESTIONS] or difflib.get_close_matches(word, known, cutoff=0.6)
     return f" (did you mean {' or '.join(near)}?)" if near else ""

@@ -64,7 +64,10 @@ class VideoOptions:
                 raise UsageError("--window is for classify and embed")
             return None
         if self.skip_still or self.track:
-            raise UsageError("--skip-still and --track follow objects, which this model does not find")
+            raise UsageError(
+                "--skip-still and --track follow objects, which this model does not find; "
+                "use them with detect or instances"
+            )
         if self.every or self.fps:
             if predictor.spec.clips:
                 raise UsageError(
@@ -154,7 +157,9 @@ def load(
 ) -> Model:
     """`task` is a command, or "panoptic" for `segment --panoptic`; the rest are that command's options."""
     if task not in _TASKS:
-        raise UsageError(f"there is no task {task}{suggestion(task, _TASKS)}")
+        raise UsageError(
+            f"there is no task {task}{suggestion(task, _TASKS)}; the tasks are {', '.join(_TASKS)}"
+        )
     if tile and task not in ("detect", "instances"):
         raise UsageError("tile is for detect and instances")
     make_predictor, default = _TASKS[task]

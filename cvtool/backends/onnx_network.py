@@ -27,7 +27,7 @@ class OnnxNetwork:
     def _traced(self, names: list[str]) -> ir.Graph:
         network, model = self._recipe.build(), self._recipe.weights.name
         if sum(weight.nbytes for weight in network.parameters()) > onnx.checker.MAXIMUM_PROTOBUF:
-            raise CvtoolError(f"{model} is past the 2 GB that one ONNX file can hold")
+            raise CvtoolError(f"{model} is past the 2 GB that one ONNX file can hold; export a smaller model")
         first, file = network.stages[0], io.BytesIO()
         assert isinstance(first, Stage)
         free_axes = {
@@ -50,7 +50,9 @@ class OnnxNetwork:
                 )
         except RuntimeError as error:
             cause = reason(error).split(". ")[0]
-            raise CvtoolError(f"torch cannot write {model} as ONNX: {cause}") from error
+            raise CvtoolError(
+                f"torch cannot write {model} as ONNX: {cause}; docs/export.md lists the models that it can"
+            ) from error
         return ir.from_proto(onnx.load_from_string(file.getvalue())).graph
 
 

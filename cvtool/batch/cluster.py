@@ -68,7 +68,9 @@ def connected(address: str) -> Iterator[None]:
         try:
             ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False, **settings)
         except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-            raise CvtoolError(f"cannot reach Ray at {address}: {reason(error)}") from error
+            raise CvtoolError(
+                f"cannot reach Ray at {address}: {reason(error)}; check `ray status`, or use --ray local"
+            ) from error
         signal.signal(signal.SIGTERM, stop)  # Ray has put its own in place
         try:
             yield
@@ -115,7 +117,10 @@ class Cluster:
         resources = ray.cluster_resources()
         cores, gpus = int(resources.get("CPU", 0)), 0 if device == "cpu" else int(resources.get("GPU", 0))
         if not cores or (device not in ("auto", "cpu") and not gpus):
-            raise CvtoolError(f"the Ray cluster has no {'GPU' if cores else 'workers'}")
+            raise CvtoolError(
+                f"the Ray cluster has no {'GPU' if cores else 'workers'}; "
+                "add some, or change --device or --ray"
+            )
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         if gpus:
             share = min(int(node.get("CPU", 0) // node["GPU"]) for node in nodes if node.get("GPU"))

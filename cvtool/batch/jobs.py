@@ -64,7 +64,7 @@ def jobs_from_clips(
             yield from (_blank_result(source, frame) for frame in read_image(file))
         else:
             file.close()
-            raise InputError("is an image, but this model takes videos")
+            raise InputError("is an image, but this model takes videos; add --only videos")
 
     return ((source, blank_results(source)) for source in sources)
 
@@ -115,7 +115,9 @@ def _with_frames(
             yield result
             continue
         if source.path == STANDARD_STREAM:
-            raise InputError("its pixels came from standard input and cannot be read again")
+            raise InputError(
+                "its pixels came from standard input and cannot be read again; predict on a file instead"
+            )
         if _is_about_clip(record, source):
             if frame is None:
                 frame = next(frames := read_frames(source, threads, keep_sound))
@@ -129,7 +131,7 @@ def _with_frames(
             frames = read_frames(source, threads, keep_sound)
         frame = next((later for later in frames if (later.index or 0) >= wanted), None)
         if frame is None or (frame.index or 0) != wanted:
-            raise InputError(f"has no frame {wanted}")
+            raise InputError(f"has no frame {wanted}; if it has changed, predict on it again")
         yield Result(record, frame)
     if keep_sound and frame and frame.time is not None:
         with suppress(InputError):  # the records tell of any damage

@@ -25,9 +25,9 @@ def detect_with_attention(options: Options, plan: Plan, folder: str) -> int:
         raise UsageError("--attention shows one look at each picture; leave out --tile and --skip-still")
     place = Path(os.path.realpath(folder))
     if folder in ("", STANDARD_STREAM) or place in plan.inputs.outputs:
-        raise UsageError("--attention needs a folder of its own")
+        raise UsageError("--attention needs a folder of its own; name another than that of -o")
     if options.ray:
-        raise UsageError("--attention cannot go with --ray")
+        raise UsageError("--attention cannot go with --ray; leave one out")
     plan.inputs.outputs.add(place)
     output = Output(folder, True, options.overwrite, plan.inputs.includes, options.shard)
     lock(output)

@@ -32,7 +32,7 @@ def _parse_split(
     click.option(
         "--split", callback=_parse_split, metavar="80/10/10", help="Split into train, val and perhaps test."
     ),
-    click.option("--seed", type=int, default=0, show_default=True, help="Picks the split."),
+    click.option("--seed", type=int, default=0, show_default=True, metavar="N", help="Picks the split."),
     shared.threads,
     shared.verbosity,
 )
@@ -64,7 +64,7 @@ def convert(
     from cvtool.formats.datasets.merging import merged
 
     if sources.count("-") > 1:
-        raise UsageError("standard input can be read only once")
+        raise UsageError("standard input can be read only once; give - once, and the rest as files")
     dataset = merged([open_labels(source, from_format, subset, images) for source in sources])
     edit_labels(dataset, options.threshold, options.classes, renames)
     return write_converted(options, dataset, sources, images, split, seed)

@@ -42,7 +42,7 @@ def detect(options: Options, attention: str | None) -> int:
     \b
     Examples:
       cvtool detect photo.jpg -o boxes.jpg
-      cvtool detect ~/Pictures --classes dog --to paths | xargs -d '\\n' cp -t dogs/
+      cvtool detect ~/Pictures --classes dog --to paths0 | xargs -0r cp --parents -t dogs/
       cvtool detect -m dfine-small street.mp4 --fps 1 -o street.csv
       cvtool detect aerial.tif --tile 800 -o boxes.jpg
       find cam/ -mmin -60 -type f -print0 | cvtool detect --files0-from - | jq .objects

@@ -4,6 +4,7 @@ import click
 
 from cvtool.cli import dataset_options
 from cvtool.cli import options as shared
+from cvtool.cli.messages import complain
 from cvtool.cli.options import Options
 from cvtool.errors import UsageError
 
@@ -19,6 +20,7 @@ from cvtool.errors import UsageError
         metavar="MODEL",
         help="Run this model on the truth's images, in place of PREDICTIONS.",
     ),
+    shared.size,
     shared.yolo,
     dataset_options.reading,
     shared.classes,
@@ -51,13 +53,19 @@ def evaluate(
     if len(options.inputs) != (1 if scored_model else 2):
         raise UsageError("give PREDICTIONS and TRUTH, or -m MODEL and TRUTH")
     if options.inputs.count("-") > 1:
-        raise UsageError("standard input can be read only once")
+        raise UsageError("standard input can be read only once; save one side to a file")
+    if options.size and not scored_model:
+        raise UsageError("--size goes with -m; PREDICTIONS have been made already")
     from cvtool.cli import scoring
     from cvtool.cli.labelled import edit_labels, open_labels
 
     page = scoring.report_output(report, options) if report else None
     truth = open_labels(options.inputs[-1], from_format, subset, images, clip=False)
     truth.records = list(truth.records)
+    parts = {record.part for record in truth.records}
+    held_out = [part for part in ("test", "val") if part in parts]
+    if scored_model and "train" in parts and held_out and not subset:
+        complain(f"the training images are scored too; --subset {held_out[0]} leaves them out")
     if scored_model:
         predictions, status = scoring.run_model(options, scored_model, truth)
     else:

@@ -34,7 +34,7 @@ def open_labels(
 ) -> Dataset:
     """Records from a model also get that model's whole class table."""
     if path == STANDARD_STREAM and sys.stdin.isatty():
-        raise UsageError("- reads standard input, but nothing is piped in")
+        raise UsageError("- reads standard input, but nothing is piped in; pipe records in, or name a file")
     gc.set_threshold(1_000_000)  # millions of boxes, none of them in a cycle, would be searched over and over
     dataset = read_dataset(path, format, subset, images, about=about, clip=clip)
     gc.freeze()

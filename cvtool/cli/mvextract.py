@@ -101,7 +101,7 @@ def mvextract(
       grid          a file per video, with dx and dy in pixels per frame for each cell
       mv-extractor  the folder that mv-extractor's extract_mvs writes
       overlay       the video with its motion drawn on it
-      events        a line per stretch of movement
+      events        a JSON line per stretch of movement
 
     \b
     Examples:

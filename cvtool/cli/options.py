@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -106,6 +106,10 @@ def _check_shard(context: click.Context, option: click.Parameter, text: str | No
     return f"{int(parts[1])}/{int(parts[2])}"
 
 
+def class_choice(help: str) -> Decorator:
+    return click.option("--classes", multiple=True, callback=_split_classes, metavar="A,B", help=help)
+
+
 def model_names(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
     return [name for name in BUILT_IN if name.startswith(start)]
 
@@ -131,9 +135,7 @@ inputs = together(
 only = click.option(
     "--only", type=click.Choice(["images", "videos"]), help="In folders, take one kind of file."
 )
-classes = click.option(
-    "--classes", multiple=True, callback=_split_classes, metavar="A,B", help="Keep these classes only."
-)
+classes = class_choice("Keep these classes only.")
 threshold = click.option(
     "--threshold",
     type=Number(0, 1),
@@ -263,12 +265,13 @@ def model(default: str = DEFAULT_DETECTOR) -> Decorator:
     )
 
 
-def output(formats: Iterable[str]) -> Decorator:
+def output(formats: Collection[str]) -> Decorator:
+    usual = "table on a terminal, else jsonl" if "table" in formats else "jsonl"
     return together(
         click.option(
             "--to",
             type=click.Choice(list(formats)),
-            help="Output format.  [default: from the name given to -o, else jsonl]",
+            help=f"Output format.  [default: from the name given to -o, else {usual}]",
         ),
         click.option("-o", "--output", type=ANY_PATH, help="Output file or folder; - is standard output."),
         overwrite,

@@ -10,12 +10,16 @@ import click
 
 from cvtool.batch.inputs import FileList, Inputs, Shard
 from cvtool.batch.state import State
+from cvtool.cli.messages import complain
 from cvtool.cli.options import Options
 from cvtool.errors import CvtoolError, UsageError
 from cvtool.formats.output import Output
 from cvtool.formats.registry import Format, Layout
 from cvtool.media.kinds import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from cvtool.media.source import STANDARD_STREAM
+
+_OTHER_SUFFIXES = frozenset(".json .csv .tsv .xlsx .xml .yaml .html .npy .npz .parquet .pkl .zip".split())
+"""Whoever names an output so expects something other than JSON lines."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ def plan_run(options: Options, formats: Mapping[str, Format], inputs: Inputs | N
     inputs = inputs or _inputs(options)
     inputs.shard = Shard(*map(int, options.shard.split("/"))) if options.shard else None
     name = options.to or implied_format(options.output, formats)
+    if not options.to and name == "jsonl" and Path(options.output or "").suffix.lower() in _OTHER_SUFFIXES:
+        complain(f"{options.output} will hold JSON lines; --to chooses among {', '.join(formats)}")
     format, path = formats[name], options.output or STANDARD_STREAM
     is_folder = _writes_folder(name, format, options.output, inputs)
     # Shards can fill one folder together, unless each would write its own summary there.
@@ -100,9 +106,9 @@ def _inputs(options: Options) -> Inputs:
     if not options.inputs and not lists:
         raise UsageError("name at least one input: a file, a folder, or - for standard input")
     if [*options.inputs, options.files_from, options.files0_from].count(STANDARD_STREAM) > 1:
-        raise UsageError("standard input can be read only once")
+        raise UsageError("standard input can be read only once; give - once, and the rest as files")
     if STANDARD_STREAM in options.inputs and sys.stdin.isatty():
-        raise UsageError("- reads standard input, but nothing is piped in")
+        raise UsageError("- reads standard input, but nothing is piped in; pipe something in, or name a file")
     return Inputs(options.inputs, lists, options.only, options.exclude)
 
 

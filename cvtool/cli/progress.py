@@ -93,6 +93,8 @@ class Tally(ExitStack):
             if self._failed:
                 parts.append(f"{self._failed:,} failed")
             complain(f"{', '.join(parts)} in {time.monotonic() - self._start:.1f} s")
+            if not self._inputs and not self._taken_over:
+                complain("found nothing to read; check the folder, --only and --exclude, or name the files")
         return 3 if self._failed else 0
 
     def _count(self, expected: Iterable[Source]) -> None:

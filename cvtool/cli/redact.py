@@ -46,7 +46,7 @@ _COPIES = {"redact": replace(FORMATS["overlay"], writer="cvtool.formats.pictures
         metavar="SCORE",
         help=f"Lowest score to hide.  [default: {REDACTION_THRESHOLD}, or half of a run's own if less]",
     ),
-    shared.classes,
+    shared.class_choice("Hide these classes.  [default: person; all, if the model knows no person]"),
     shared.size,
     shared.yolo,
     shared.at_scale,

@@ -43,7 +43,9 @@ def run_model(options: Options, model: str, truth: Dataset) -> tuple[Dataset, in
     is_ranked = not has_segments or any(
         each.thing for record in truth.records for each in record.segments or ()
     )
-    request = Request(model, 0 if is_ranked else None, iou=options.iou, names=options.names)
+    request = Request(
+        model, 0 if is_ranked else None, size=options.size, iou=options.iou, names=options.names
+    )
     predictor = predictor_for(request, has_segments or is_masked(truth.records), scenes=has_segments)
     records = []
     jobs = loaded(options, predictor)(inputs.foreseeable())
@@ -61,7 +63,9 @@ def run_model(options: Options, model: str, truth: Dataset) -> tuple[Dataset, in
 def score(predictions: Dataset, truth: Dataset, wanted: Collection[str], report: Output | None) -> None:
     true = list(truth.records)
     if not any(record.findings for record in true):
-        raise CvtoolError("the truth holds no labels to score against")
+        raise CvtoolError(
+            "the truth holds no labels to score against; check that it comes last, and --subset"
+        )
     if all(isinstance(record.id, int) for record in true):
         true.sort(key=lambda record: record.id or 0)  # COCO breaks ties between equal scores in this order
     predicted, remarks = pair_images(list(predictions.records), true)
@@ -80,7 +84,8 @@ def score(predictions: Dataset, truth: Dataset, wanted: Collection[str], report:
     per_class = scores.pop("per_class")
     if not scores:
         raise CvtoolError(
-            "nothing can be scored: the two sides hold different kinds of labels, such as boxes and masks"
+            "nothing can be scored: the two sides hold different kinds of labels, such as boxes and masks; "
+            "predict with the command that fits the truth, or use eval -m"
         )
     cut = _cut_of(predicted)
     if cut and "recall" in scores:

@@ -92,7 +92,7 @@ def _check(request: Request, predictor: object) -> None:
     if (request.threshold is not None or request.labels) and not isinstance(predictor, Detector):
         raise UsageError(f"--threshold and --classes are for detectors; {request.model} exports all results")
     if request.size and isinstance(predictor, BoxMasks):
-        raise UsageError(f"{request.model} takes no --size")
+        raise UsageError(f"{request.model} takes no --size; leave it out")
 
 
 def _tidy(model: ir.Model) -> None:

@@ -14,7 +14,9 @@ def for_transformers(checkpoint: Checkpoint) -> dict[str, bytes]:
     """The content of each file, by name."""
     spec = checkpoint.spec
     if spec is None or spec.architecture != "videomae":
-        raise UsageError(f"--to transformers takes a video model, which {checkpoint.name} is not")
+        raise UsageError(
+            f"--to transformers takes a video model, which {checkpoint.name} is not; use --to onnx"
+        )
     from cvtool.models.video.checkpoint import transformers_file
 
     contents = {WEIGHTS_FILE: transformers_file(checkpoint.folder(), spec.options)}

@@ -71,7 +71,9 @@ class Output(ExitStack):
             _check_writable(self.file if _is_special(self.file) else self.file.resolve().parent)
         if self.folder:
             if self.folder.exists() and not self.folder.is_dir():
-                raise CvtoolError(f"{self.folder} is a file, but this format writes a folder")
+                raise CvtoolError(
+                    f"{self.folder} is a file, but this format writes a folder; choose another output"
+                )
             _check_writable(self.folder)
 
     def check(self, sources: Iterable[Source], ending: str = "") -> None:
@@ -93,7 +95,7 @@ class Output(ExitStack):
         if not path.exists() or _is_special(path):
             return
         if path.is_dir():
-            raise CvtoolError(f"{path} is a folder, but this format writes a file")
+            raise CvtoolError(f"{path} is a folder, but this format writes a file; choose another output")
         name = self._name_of(path)
         if self._is_input(path):
             raise CvtoolError(f"{path} is an input and is never replaced; choose another output")
@@ -247,4 +249,4 @@ def _is_special(path: Path) -> bool:
 def _check_writable(path: Path) -> None:
     nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
     if (nearest != path and not nearest.is_dir()) or not os.access(nearest, os.W_OK):
-        raise CvtoolError(f"cannot write to {nearest}")
+        raise CvtoolError(f"cannot write to {nearest}; check its permissions, or choose another output")

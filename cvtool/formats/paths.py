@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from cvtool.errors import InputError
 from cvtool.formats.writer import Result, Writer
 from cvtool.media.source import Source
+from cvtool.records import Record
 
 
 class PathsWriter(Writer):
     terminator = b"\n"
 
     def write(self, source: Source, results: Iterator[Result]) -> None:
-        if not any(result.record.findings for result in results):
+        if not any(_holds_something(result.record) for result in results):
             return
         # The next program would take a leading dash for an option, and a newline for two names.
         name = os.fsencode(
@@ -25,3 +26,8 @@ class PathsWriter(Writer):
 
 class NulPathsWriter(PathsWriter):
     terminator = b"\0"
+
+
+def _holds_something(record: Record) -> bool:
+    """A stretch of time that no model was asked about is an event of `mvextract`."""
+    return bool(record.findings) or (record.start is not None and record.labels is None)

@@ -58,7 +58,10 @@ def settle_size(record: Record, frame: Frame) -> None:
     """Gives `record` the size of `frame`. If it already has another, its coordinates do not fit."""
     width, height = frame.size
     if record.width and record.height and (record.width, record.height) != frame.size:
-        raise InputError(f"is {width}×{height}, but its record says {record.width}×{record.height}")
+        raise InputError(
+            f"is {width}×{height}, but its record says {record.width}×{record.height}; "
+            "use the picture that the labels were made for"
+        )
     record.width, record.height = frame.size
 
 
@@ -69,4 +72,7 @@ def with_short_side(size: Size, short_side: int) -> Size:
 
 def check_size(width: int, height: int, limit: int = MAX_PIXELS) -> None:
     if width * height > limit:
-        raise InputError(f"{width}×{height} pixels is past the limit of {limit // 10**6} megapixels")
+        raise InputError(
+            f"{width}×{height} pixels is past the limit of {limit // 10**6} megapixels; "
+            "scale it down or cut it up"
+        )

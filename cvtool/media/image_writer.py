@@ -48,7 +48,7 @@ def save_picture(file: BinaryIO, suffix: str, picture: Image.Image, **settings: 
     try:
         picture.save(file, name, **_SETTINGS.get(name, {}), **settings)
     except (ValueError, RuntimeError) as error:  # such as a side longer than the format allows
-        raise InputError(f"cannot be saved as {name}: {reason(error)}") from error
+        raise InputError(f"cannot be saved as {name}: {reason(error)}; try .png") from error
 
 
 def encoded(picture: Image.Image, suffix: str, colour_profile: bytes | None) -> bytes:

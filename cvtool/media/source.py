@@ -50,8 +50,20 @@ class Source:
                 return _rewind_pipe(file, signature), signature
             file.seek(0)
             return file, signature
+        except FileNotFoundError as error:
+            raise InputError(reason(error) + _likely_mistake(self.path)) from error
         except (OSError, ValueError) as error:
             raise InputError(reason(error)) from error
+
+
+def _likely_mistake(missing: str) -> str:
+    if "://" in missing:
+        return "; cvtool opens no URLs: pipe it to -, with curl or `ffmpeg -i URL -c copy -f mpegts -`"
+    if missing.startswith('{"'):
+        return "; to list the inputs of records, pipe them through `cvtool convert - --to paths`"
+    if "*" in missing:
+        return "; the shell found no match, or the pattern is in quotes: name the folder instead"
+    return ""
 
 
 def is_pipe(path: str) -> bool:

@@ -93,7 +93,7 @@ class Matching:
             order, total = self._ranked[label], self._totals[label]
         order = order[self.right[0, order] | self.wrong[0, order]]
         if not len(order):
-            return OperatingPoint(0, 0, 0, 0), OperatingPoint(0, 0, 0, 0)
+            return OperatingPoint(0.0, 0.0, 0.0, 0.0), OperatingPoint(0.0, 0.0, 0.0, 0.0)
         scores, total = self.predicted.score[order], max(1, total)
         cuts = np.flatnonzero(np.diff(scores, append=-np.inf))  # equal scores stand or fall together
         hits, kept = self.right[0, order].cumsum()[cuts], cuts + 1

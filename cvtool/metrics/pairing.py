@@ -22,13 +22,16 @@ def pair_images(predicted: Sequence[Record], true: Sequence[Record]) -> tuple[li
         for shared in guesses.keys() & truths.keys():
             (guess, *rivals), (place, *namesakes) = guesses[shared], truths[shared]
             if is_certain and rivals:
-                raise CvtoolError(f"there are several predictions for {spare[guess].path}")
+                raise CvtoolError(
+                    f"there are several predictions for {spare[guess].path}; give one result for each image"
+                )
             if not rivals and not namesakes and (is_certain or not _differ(spare[guess], true[place])):
                 paired[place] = _checked(spare.pop(guess), open_places.pop(place))
     if not paired:
         raise CvtoolError(
             f"no image is on both sides: predicted {examples(each.path for each in predicted)}"
-            f"; true {examples(each.path for each in true)} (copies match by name and length)"
+            f"; true {examples(each.path for each in true)} (copies match by name and length); "
+            "predict on the images of the truth, or use eval -m"
         )
     if open_places:
         missing = examples(each.path for each in open_places.values())
@@ -119,6 +122,7 @@ def _checked(guess: Record, truth: Record) -> Record:
     if guess.width and truth.width and (guess.width, guess.height) != (truth.width, truth.height):
         raise CvtoolError(
             f"{truth.path} is {truth.width}×{truth.height} in the truth, but was predicted at "
-            f"{guess.width}×{guess.height}"
+            f"{guess.width}×{guess.height}; "
+            "predict on the images of the truth, or use eval -m"
         )
     return guess

@@ -14,7 +14,9 @@ from cvtool.errors import CvtoolError, reason
 def timm_model(name: str, options: Mapping[str, Any], pretrained: Path | None, **variant: Any) -> Any:
     """With the weights in the folder `pretrained`, or random ones."""
     if not timm.is_model(name):  # timm would fetch a name such as "hf-hub:…"
-        raise CvtoolError(f"timm {timm.__version__} has no architecture {name}")
+        raise CvtoolError(
+            f"timm {timm.__version__} has no architecture {name}; upgrade timm, or choose another model"
+        )
     source = f"local-dir:{pretrained}" if pretrained else name
     return timm.create_model(source, pretrained=bool(pretrained), **{**options, **variant})
 

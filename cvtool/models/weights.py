@@ -20,7 +20,9 @@ def read_weights(folder: Path) -> dict[str, Tensor]:
             return load_file(safe)
         return dict(torch.load(pickled, map_location="cpu", weights_only=True))
     except UnpicklingError as error:
-        raise CvtoolError(f"{pickled} is damaged or holds code, which is never run") from error
+        raise CvtoolError(
+            f"{pickled} is damaged or holds code, which is never run; get it again, best as model.safetensors"
+        ) from error
     except (OSError, EOFError, RuntimeError, SafetensorError) as error:
         raise CvtoolError(f"cannot read the weights in {folder}: {reason(error)}") from error
 
@@ -46,7 +48,10 @@ def load_strictly(module: nn.Module, weights: Mapping[str, Tensor], origin: Path
     }
     found = [f"{len(names)} {kind}, such as {min(names)}" for kind, names in problems.items() if names]
     if found:
-        raise CvtoolError(f"the tensors in {origin} do not fit its config.json: {'; '.join(found)}")
+        raise CvtoolError(
+            f"the tensors in {origin} do not fit its config.json: {'; '.join(found)}; "
+            "get both from the same model"
+        )
     module.load_state_dict(weights, strict=False)
 
 

@@ -54,7 +54,10 @@ class EventFinder:
         picture = (0, 0, *grid.size)
         x1, y1, x2, y2 = self._bounds = _intersection(picture, rules.region or picture)
         if x1 >= x2 or y1 >= y2:
-            raise InputError(f"is {grid.size[0]}×{grid.size[1]}, so the region lies outside it")
+            raise InputError(
+                f"is {grid.size[0]}×{grid.size[1]}, so the region lies outside it; "
+                "give --region in its pixels"
+            )
         self._watched = self._cells_in(self._bounds)
         self._recent: deque[tuple[float, Flags]] = deque(maxlen=_MEMORY)
         self._event: Event | None = None

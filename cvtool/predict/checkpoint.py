@@ -19,6 +19,7 @@ from cvtool.predict.catalogue import BUILT_IN, ModelCard
 from cvtool.predict.darknet import darknet_spec
 from cvtool.predict.timm_models import timm_hub_id, timm_spec
 from cvtool.predict.video_models import SIZES, TRANSFORMERS_TYPES, built_in_spec, transformers_spec
+from cvtool.wording import examples
 
 TASK_OF_MODEL_TYPE = {"detr": "detect", "sam2": "masks", "sam2_video": "masks", "timm": "classify"}
 TASK_OF_MODEL_TYPE |= dict.fromkeys(TRANSFORMERS_TYPES, "embed")
@@ -174,7 +175,10 @@ class LocalCheckpoint(Checkpoint):
 
     def folder(self) -> Path:
         if not any((self._folder / name).exists() for name in hub.WEIGHTS_FILES):
-            raise CvtoolError(f"{self._folder} holds no {' or '.join(hub.WEIGHTS_FILES)}")
+            raise CvtoolError(
+                f"{self._folder} holds no {' or '.join(hub.WEIGHTS_FILES)}; "
+                "name the folder of a finished run or a saved model"
+            )
         return self._folder
 
     def _settings_folder(self) -> Path:
@@ -209,6 +213,9 @@ def find_checkpoint(name: str, ask_timm: bool = True) -> Checkpoint:
     if name in BUILT_IN:
         return HubCheckpoint(name, BUILT_IN[name].hub_id)
     if name and path.is_dir():
+        if not any((path / file).exists() for file in (SPEC_FILE, "config.json")):
+            hint = f"name one of {examples(runs)}" if (runs := _runs_in(path)) else "name a run's folder"
+            raise CvtoolError(f"{name} holds no {SPEC_FILE} or config.json; {hint}")
         return LocalCheckpoint(name, path)
     if path.is_file():
         if path.suffix.lower() == ".weights":
@@ -216,7 +223,7 @@ def find_checkpoint(name: str, ask_timm: bool = True) -> Checkpoint:
         if path.name not in hub.WEIGHTS_FILES:
             raise UsageError(
                 f"a weights file must be named {' or '.join(hub.WEIGHTS_FILES)}, "
-                "beside its config.json, or be Darknet's .weights"
+                "beside its config.json, or be Darknet's .weights; for a run, name its folder"
             )
         return LocalCheckpoint(name, path.parent)
     if hub_id := timm_hub_id(name, cache_root(), ask_timm):
@@ -224,7 +231,17 @@ def find_checkpoint(name: str, ask_timm: bool = True) -> Checkpoint:
     # A mistyped runs/cells must not be looked for on the network.
     if _HUB_ID.fullmatch(name) and not path.parent.is_dir():
         return HubCheckpoint(name, name)
-    raise UsageError(f"no model or folder named {name}{suggestion(name, BUILT_IN)}; see `cvtool models list`")
+    if name.lower().startswith("yolo"):
+        raise UsageError(
+            f"no model or folder named {name}; no YOLO is built in: name a Darknet YOLOv3 .weights file, "
+            "a run of `cvtool finetune detect -m yolov3`, or a detector from `cvtool models list`"
+        )
+    near = suggestion(name, [*BUILT_IN, *_runs_in(path.parent)])
+    raise UsageError(f"no model or folder named {name}{near}; see `cvtool models list`")
+
+
+def _runs_in(folder: Path) -> list[str]:
+    return sorted(str(spec.parent) for spec in folder.glob(f"*/{SPEC_FILE}"))
 
 
 def _read_settings(path: Path) -> dict[str, Any]:

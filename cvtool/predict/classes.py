@@ -7,7 +7,9 @@ from cvtool.predict.checkpoint import Checkpoint
 from cvtool.predict.coco import COCO_CLASSES, COCO_STUFF
 from cvtool.predict.timm_models import imagenet_classes
 from cvtool.records import ClassTable
-from cvtool.wording import plain_name
+from cvtool.wording import examples, plain_name
+
+_MOST_LISTED = 10
 
 
 def classes_of(checkpoint: Checkpoint) -> ClassTable:
@@ -40,6 +42,7 @@ def choose_labels(wanted: Iterable[str], known: Collection[str]) -> frozenset[st
             [name] if name in known else [label for label in known if plain_name(label) == plain_name(name)]
         )
         if not matches:
-            raise UsageError(f"there is no class {name}{suggestion(name.lower(), known)}")
+            hint = suggestion(name.lower(), known) or f"; there are {examples(known, _MOST_LISTED)}"
+            raise UsageError(f"there is no class {name}{hint if known else ', nor any other'}")
         chosen.update(matches)
     return frozenset(chosen)

@@ -43,9 +43,12 @@ def with_names(spec: ModelSpec, model: str, file: str | None) -> ModelSpec:
         return spec
     names = [name for line in _read_text(Path(file)).split("\n") if (name := line.strip())]
     if len(names) != count:
-        raise CvtoolError(f"{file} names {len(names)} classes, but the length of {model} fits {count}")
+        raise CvtoolError(
+            f"{file} names {len(names)} classes, but the length of {model} fits {count}; "
+            "give the names that it was trained with, one to a line"
+        )
     if twice := [name for name, times in Counter(names).items() if times > 1]:
-        raise CvtoolError(f"{file} lists {twice[0]} twice")
+        raise CvtoolError(f"{file} lists {twice[0]} twice; give each class a name of its own")
     return structs.replace(spec, classes=dict(enumerate(names)))
 
 
@@ -72,7 +75,10 @@ def _read_config(config: Path) -> tuple[list[list[int]], int]:
     sides = re.findall(r"^\s*(?:width|height)\s*=\s*(\d+)", text, re.MULTILINE)
     numbers = [round(float(each)) for each in re.findall(r"\d+\.?\d*", anchors[1])] if anchors else []
     if len(numbers) != 2 * len(_ANCHORS) or not sides:
-        raise CvtoolError(f"{config} does not give YOLOv3's width, height and nine anchors")
+        raise CvtoolError(
+            f"{config} does not give YOLOv3's width, height and nine anchors; "
+            "mend it, or remove it to use the usual ones"
+        )
     return [numbers[at : at + 2] for at in range(0, len(numbers), 2)], max(map(int, sides))
 
 

@@ -70,7 +70,9 @@ class AttentiveDetector(DetrDetector):
 
     def __init__(self, spec: ModelSpec, request: Request) -> None:
         if spec.architecture != "detr":
-            raise UsageError(f"--attention needs a DETR, which {request.model} is not")
+            raise UsageError(
+                f"--attention needs a DETR, which {request.model} is not; leave it out, or change -m"
+            )
         super().__init__(spec, request)
         self.attention: WeakKeyDictionary[Frame, Array] = WeakKeyDictionary()
         """For as long as a frame lives: a coarse map for each of its objects."""

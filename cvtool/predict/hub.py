@@ -28,13 +28,18 @@ def download(hub_id: str, folder: Path, check_config: Callable[[Path], object]) 
             return
         staging = folder.with_suffix(".part")
         if not _fetch(hub_id, "config.json", staging):
-            raise CvtoolError(f"the Hub has no model {hub_id} with a config.json")
+            raise CvtoolError(
+                f"the Hub has no model {hub_id} with a config.json; if you meant a folder, check its path"
+            )
         check_config(staging / "config.json")
         _fetch(hub_id, PROCESSOR_FILE, staging)
         with suppress(CvtoolError):  # only its licence is read, and mirrors may withhold it
             _fetch(hub_id, MODEL_CARD, staging)
         if not any(_fetch(hub_id, name, staging) for name in WEIGHTS_FILES):
-            raise CvtoolError(f"{hub_id} has no model.safetensors or pytorch_model.bin")
+            raise CvtoolError(
+                f"{hub_id} has no model.safetensors or pytorch_model.bin; "
+                "choose another from `cvtool models list`"
+            )
         shutil.rmtree(staging / ".cache", ignore_errors=True)
         checksums = {file.name: _checksum(file) for file in staging.iterdir() if file.name != MANIFEST}
         (staging / MANIFEST).write_text(json.dumps(checksums, sort_keys=True))
@@ -76,7 +81,10 @@ def _fetch(hub_id: str, name: str, folder: Path) -> bool:
         try:
             hf_hub_download(hub_id, name, local_dir=folder, tqdm_class=Reporter)
         except errors.RepositoryNotFoundError as error:
-            raise CvtoolError(f"the Hub has no model {hub_id} that you may download") from error
+            raise CvtoolError(
+                f"the Hub has no model {hub_id} that you may download; "
+                "if you meant a folder, check its path, and for a private model set HF_TOKEN"
+            ) from error
         except Exception as error:  # the client lets its HTTP library's errors through
             cause = error.__cause__ or error
             if getattr(getattr(cause, "response", None), "status_code", None) == 404:

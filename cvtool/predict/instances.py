@@ -19,7 +19,7 @@ class GivenBoxes:
 
     def predict(self, record: Record, frame: Frame) -> None:
         if record.objects is None and record.findings:
-            raise InputError("its labels hold no boxes")
+            raise InputError("its labels hold no boxes; give --boxes the output of `cvtool detect`")
 
 
 class PromptedInstances:

@@ -45,7 +45,10 @@ class Classify(Task):
                 f"{start.task} needs one class per file (a folder per class); not so: {examples(unclear)}"
             )
         if len({_label(record) for record in data.train}) < 2:
-            raise CvtoolError(f"{start.task} needs training examples of at least two classes")
+            raise CvtoolError(
+                f"{start.task} needs training examples of at least two classes; "
+                "put the files of each in a folder named for it"
+            )
         options = start.encoder_options | ({"img_size": size} if size and start.fixed_side else {})
         return structs.replace(start, encoder_options=options, size=size or start.size)
 
@@ -99,7 +102,7 @@ class Classify(Task):
     def _decode(self, record: Record) -> Tensors:
         frame = frame_of(record)
         if record.frame is None and not isinstance(frame, ImageFrame):
-            raise InputError("is a video, but classify trains on images")
+            raise InputError("is a video, but classify trains on images; use `finetune action`")
         short = min(*frame.size, round(_STORED_SHARE * self.side))
         return (torch.from_numpy(frame.pixels(with_short_side(frame.size, short))).permute(2, 0, 1),)
 

@@ -157,7 +157,10 @@ class DenseTask(Task):
                     quarters[row, column] += counts
                     shares[image] += counts
         if not shares[:, self.spec.background :].any():
-            raise CvtoolError("no training image has a mask of a single object or class")
+            raise CvtoolError(
+                "no training image has a mask of a single object or class; "
+                "see what was read with `cvtool convert DATA --to table`"
+            )
         totals = quarters.sum((0, 1)).clip(1e-9)
         left_lean, top_lean = (abs(np.subtract(*quarters.sum(axis))) / totals for axis in (0, 1))
         # A class that keeps to one side, such as "left lung", must stay there. And a scene has a top and

@@ -30,7 +30,7 @@ def stages_to_freeze(asked: str, model: Trainable, automatic: int | None = None)
     named = {"auto": total if automatic is None else automatic, "none": 0, "encoder": total}
     stages = named[asked] if asked in named else int(asked)
     if stages > total:
-        raise UsageError(f"--freeze {stages}: the encoder has {total} stages")
+        raise UsageError(f"--freeze {stages}: the encoder has {total} stages; give at most that")
     return stages, total
 
 

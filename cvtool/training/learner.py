@@ -41,7 +41,9 @@ class Diverged(CvtoolError):
 def for_training(hardware: Hardware, precision: str | None) -> Hardware:
     """With that precision or, given none, bf16 where the device has arithmetic for it."""
     if precision == "fp16":
-        raise UsageError("training runs in bf16 or fp32; fp16 has too small a range")
+        raise UsageError(
+            "training runs in bf16 or fp32; fp16 has too small a range; leave --precision at auto"
+        )
     device = checked_device(hardware.device)
     if device.type == "cuda":
         has_bf16 = torch.cuda.get_device_capability(device)[0] >= 8

@@ -120,7 +120,10 @@ def with_classes_of(start: ModelSpec, data: Data) -> ModelSpec:
     segments = [segment for record in records for segment in record.segments or ()]
     require_objects(data, start.task)
     if not any(targets_of(record, start.task) for record in data.train):
-        raise CvtoolError("no training image has a box or a mask of a single object")
+        raise CvtoolError(
+            "no training image has a box or a mask of a single object; "
+            "see what was read with `cvtool convert DATA --to table`"
+        )
     if start.task != "detect":
         require_masks(data)
     stuff = {segment.label for segment in segments if not segment.thing}

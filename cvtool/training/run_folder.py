@@ -26,7 +26,7 @@ class RunFolder(ExitStack):
         if resume and overwrite:
             raise UsageError("give either --resume or --overwrite, not both")
         if path.exists() and not path.is_dir():
-            raise CvtoolError(f"{path} is a file, but a run is a folder")
+            raise CvtoolError(f"{path} is a file, but a run is a folder; choose another output")
         with ExitStack() as claim:
             self._lock(claim)
             self.is_resuming = resume and (path / STATE_FILE).exists()
@@ -60,7 +60,9 @@ class RunFolder(ExitStack):
         try:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise CvtoolError(f"another run is writing to {self.path}") from None
+            raise CvtoolError(
+                f"another run is writing to {self.path}; wait for it, or choose another folder"
+            ) from None
         except OSError:  # some clusters' file systems have no locks
             pass
         for folder in reversed(made):

@@ -52,7 +52,10 @@ def read_state(folder: RunFolder) -> tuple[State, dict[str, Tensor]]:
             state = decode_versioned(file.metadata()["state"], State, folder.path)
             return state, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, KeyError, TypeError, msgspec.DecodeError) as error:
-        raise CvtoolError(f"cannot resume from {folder.path / STATE_FILE}: {reason(error)}") from error
+        raise CvtoolError(
+            f"cannot resume from {folder.path / STATE_FILE}: {reason(error)}; "
+            f"start a new run with -m {folder.path}"
+        ) from error
 
 
 def write_state(

@@ -107,7 +107,9 @@ class Validation:
 
     def _scored(self, pairs: list[tuple[Record, Record]], was_cut: bool) -> Scores:
         if not pairs:
-            raise CvtoolError("none of the validation files can be read any more")
+            raise CvtoolError(
+                "none of the validation files can be read any more; put them back, and add --resume"
+            )
         if was_cut:
             log.warning(f"--max-time allowed validation on only {len(pairs):,} of {len(self.truths):,}")
         truths, predicted = map(list, zip(*pairs, strict=True))

@@ -44,5 +44,5 @@ def read_class_names(tree: Tree) -> ClassNames:
             found.colours[int(red) << 16 | int(green) << 8 | int(blue)] = len(found.names)
         found.names.append(line.strip())
     if twice := [name for name, count in Counter(found.names).items() if count > 1]:
-        raise InputError(f"{found.file} lists {twice[0]} twice")
+        raise InputError(f"{found.file} lists {twice[0]} twice; give each class a name of its own")
     return found

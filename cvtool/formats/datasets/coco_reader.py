@@ -109,7 +109,10 @@ def _read_results(tree: Tree, results: list[Annotation]) -> Dataset:
         raise UsageError(f"{tree.path} is a list of COCO results; name its annotations file with --images")
     if strays := {str(result.image_id) for result in results} - records.keys():
         if not tree.about:
-            raise InputError(f"{tree.images} has no images named for the ids {examples(sorted(strays))}")
+            raise InputError(
+                f"{tree.images} has no images named for the ids {examples(sorted(strays))}; "
+                "check that --images names the annotations of these results"
+            )
         records |= {stray: Record(path=f"image id {stray}") for stray in sorted(strays)}
     _add_objects(results, records, classes)
     return Dataset(list(records.values()), classes)
@@ -150,7 +153,10 @@ def _add_objects(
         image_id, class_id = str(annotation.image_id), int(annotation.category_id)
         if image_id not in records or class_id not in classes:
             unlisted = f"category {class_id}" if image_id in records else f"image {image_id}"
-            raise InputError(f"annotation {annotation.id} is of {unlisted}, which the file does not list")
+            raise InputError(
+                f"annotation {annotation.id} is of {unlisted}, which the file does not list; "
+                "add that to the file, or remove the annotation"
+            )
         mask = _mask(annotation, records[image_id]) if annotation.segmentation else None
         if mask and not any(box):
             box = bounds(mask.polygons) if mask.polygons else box_of(mask)
@@ -195,6 +201,9 @@ def _mask(annotation: Annotation, record: Record) -> Mask | None:
         return mask
     assert shape
     if not record.width or not record.height:
-        raise InputError(f"{record.path} has polygons, but neither a size nor a file to take it from")
+        raise InputError(
+            f"{record.path} has polygons, but neither a size nor a file to take it from; "
+            "name the images' folder with --images"
+        )
     numbers = [each for each in shape if isinstance(each, float)]  # some tools leave out the outer list
     return fill([numbers] if numbers else cast(list[Polygon], shape), record.width, record.height)

@@ -78,7 +78,7 @@ def blank_records(tree: Tree, file: str, header: Header) -> dict[str, Record]:
     records = {}
     for image, name in zip(header.images, names, strict=True):
         if str(image.id) in records:
-            raise InputError(f"two images have the id {image.id}")
+            raise InputError(f"two images have the id {image.id}; give each its own")
         record = records[str(image.id)] = Record.about(
             locate(name), id=image.id, part=image.part or part, frame=image.frame, time=image.time
         )
@@ -92,7 +92,7 @@ def blank_records(tree: Tree, file: str, header: Header) -> dict[str, Record]:
 def read_each(files: dict[str, bytes], read: Callable[[str, bytes], Dataset], path: str) -> Dataset:
     """Several files, such as one for each part, as one data set. Classes are matched by name."""
     if not files:
-        raise InputError(f"{path} holds no COCO file of that kind")
+        raise InputError(f"{path} holds no COCO file of that kind; check --from")
     records: list[Record] = []
     classes: dict[int, str] = {}
     file_of: dict[str, str] = {}

@@ -97,7 +97,10 @@ class DatasetWriter(Writer):
         if self.lost.total():
             log.warning(f"{self.name} cannot hold, so these were dropped: {listed(self.lost)}")
         if self._absent:
-            log.warning(f"images that were not found, and so not copied: {examples(self._absent)}")
+            log.warning(
+                f"images that were not found, and so not copied: {examples(self._absent)}; "
+                "name their folder with --images"
+            )
         if not self.output.folder and any(one.record.frame is not None for one in self.examples):
             log.warning(
                 "other tools cannot open frames inside a video; give -o a folder to get them as images"

@@ -19,7 +19,10 @@ def read(tree: Tree) -> Dataset:
     places = _places(tree)
     names = sorted({name for _, name in places.values() if name})
     if not names:
-        raise InputError(f"{tree.path} has no folders of images or videos")
+        raise InputError(
+            f"{tree.path} has no folders of images or videos; "
+            "put the files of each class in a folder named for it"
+        )
     if loose := [file for file, (part, name) in places.items() if name is None and tree.wants(part)]:
         log.warning(f"{tree.path}: left out files that are in no class's folder: {examples(loose)}")
     tree.read_part_lists(places)

@@ -100,7 +100,7 @@ def _blank_record(task: Task, answer: Answer, folder: str, tree: Tree) -> Record
     pictures = (text for text in texts if os.path.splitext(_name_in(text))[1].lower() in IMAGE_SUFFIXES)
     address = task.data.get("image") or next(pictures, None)
     if not isinstance(address, str):
-        raise InputError("a task names no image")
+        raise InputError("a task names no image; export the project in Label Studio's JSON format")
     name = _name_in(address)
     names = [*endings(name.lstrip("/")), _UPLOAD_PREFIX.sub("", os.path.basename(name))]
     folders = [tree.images] if tree.images else [folder, os.path.join(folder, "images")]
@@ -148,7 +148,10 @@ def _add_regions(record: Record, regions: list[Region], is_reviewed: bool, left_
 def _object(label: str, score: float | None, value: Value, record: Record) -> Object:
     width, height = record.width, record.height
     if not width or not height:
-        raise InputError(f"{record.path} has shapes, but neither a size nor a file to take it from")
+        raise InputError(
+            f"{record.path} has shapes, but neither a size nor a file to take it from; "
+            "name the images' folder with --images"
+        )
     if value.rle:
         brushed = _brush_mask(value.rle, width, height)
         return Object(label=label, score=score, box=box_of(brushed), mask=brushed)

@@ -48,7 +48,10 @@ def _read_file(tree: Tree, file: str, content: bytes) -> Dataset:
     records, classes = blank_records(tree, file, coco), class_table(coco.categories)
     things = {int(category.id) for category in coco.categories if category.isthing}
     if strays := {str(annotation.image_id) for annotation in coco.annotations} - records.keys():
-        raise InputError(f"an annotation is of image {min(strays)}, which the file does not list")
+        raise InputError(
+            f"an annotation is of image {min(strays)}, which the file does not list; "
+            "add that, or remove the annotation"
+        )
     wanted = [each for each in coco.annotations if tree.wants(records[str(each.image_id)].part)]
     folders = [os.path.splitext(file)[0], os.path.join(os.path.dirname(file), "panoptic")]
     folder = next(filter(os.path.isdir, folders), folders[0])
@@ -66,7 +69,10 @@ def _segment(info: SegmentInfo, mask: MaskFile, classes: dict[int, str], things:
     # An id's lowest byte is red, whereas a colour's is blue.
     value = info.id if mask.is_indexed else int.from_bytes(info.id.to_bytes(3, "little"))
     if info.category_id not in classes:
-        raise InputError(f"segment {info.id} is of category {info.category_id}, which the file does not list")
+        raise InputError(
+            f"segment {info.id} is of category {info.category_id}, which the file does not list; "
+            "add that to its categories"
+        )
     if value not in mask.areas:
         raise InputError(f"segment {info.id} is not in {mask.path}")
     return Segment(

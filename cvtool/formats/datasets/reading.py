@@ -11,9 +11,11 @@ from cvtool.formats.datasets.dataset import Dataset, log
 from cvtool.formats.datasets.tree import Tree, part_named
 from cvtool.formats.registry import READERS
 from cvtool.media.source import STANDARD_STREAM
+from cvtool.model_spec import SPEC_FILE
 from cvtool.records import Object, Record
 from cvtool.wording import listed
 
+_ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 _ROUNDING = 0.5
 """A box that sticks out by no more than this many pixels was rounded, not drawn, that way."""
 
@@ -63,7 +65,14 @@ def _recognise(tree: Tree, preferred: str | None) -> str:
             raise UsageError(f"{tree.path} holds labels as {' and '.join(found)}; choose one with --from")
         if found:
             return found[0]
-    raise CvtoolError(f"{tree.path}: found no labels in a known format ({', '.join(READERS)})")
+    if os.path.isfile(os.path.join(tree.path, SPEC_FILE)):
+        raise CvtoolError(f"{tree.path} is a run, not labels; give it to -m")
+    if tree.path.lower().endswith(_ARCHIVE_SUFFIXES):
+        raise CvtoolError(f"{tree.path} is an archive; unpack it, and name the folder")
+    raise CvtoolError(
+        f"{tree.path}: found no labels in a known format ({', '.join(READERS)}); "
+        "name a file or folder of labels, or a folder with a subfolder for each class"
+    )
 
 
 def _in_subset(records: Iterable[Record], tree: Tree) -> Iterator[Record]:
@@ -73,7 +82,10 @@ def _in_subset(records: Iterable[Record], tree: Tree) -> Iterator[Record]:
             found = True
             yield record
     if tree.subset and not found:
-        raise UsageError(f"{tree.path} has no part called {tree.subset}")
+        raise UsageError(
+            f"{tree.path} has no part called {tree.subset}; "
+            "leave out --subset, or make parts with `cvtool convert --split`"
+        )
 
 
 def _with_sound_boxes(records: Iterable[Record], path: str, clip: bool) -> Iterator[Record]:

@@ -21,7 +21,7 @@ def read(tree: Tree) -> Dataset:
         file for file in tree.ending_in(".xml") if _is_voc(file) or "annotations" in tree.folders_of(file)
     ]
     if not files:
-        raise InputError(f"{tree.path} holds no VOC files")
+        raise InputError(f"{tree.path} holds no VOC files; check --from")
     pictures = tree.pictures()
     by_name = {os.path.basename(picture): picture for picture in pictures}
     pairs = tree.pair(files, pictures)

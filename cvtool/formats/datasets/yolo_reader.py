@@ -159,9 +159,14 @@ def _object(cells: list[str], width: int, height: int, classes: dict[int, str]) 
     if len(numbers) < 4 or not index.is_integer() or index < 0:
         raise InputError("expected a class number, then a box or a polygon")
     if classes and index not in classes:
-        raise InputError(f"class {index:.0f} is out of range for the {len(classes)} classes")
+        raise InputError(
+            f"class {index:.0f} is out of range for the {len(classes)} classes; "
+            "they count from 0, in data.yaml or classes.txt"
+        )
     if max(numbers) > _FURTHEST_OUT:
-        raise InputError(f"{max(numbers):g} is not a fraction of the image's size")
+        raise InputError(
+            f"{max(numbers):g} is not a fraction of the image's size; YOLO's coordinates run from 0 to 1"
+        )
     mask = None
     if len(numbers) == 4:
         x, y, across, down = numbers

@@ -101,7 +101,8 @@ class IdMapWriter(Writer):
                     )
                 if ids.dtype.itemsize > dtype.itemsize:
                     raise InputError(
-                        f"frame {frame.index} needs 16-bit ids, but the first was written with 8"
+                        f"frame {frame.index} needs 16-bit ids, but the first was written with 8; "
+                        "use --to jsonl"
                     )
                 ids = np.array(
                     Image.fromarray(ids.astype(dtype)).resize(video.size, Image.Resampling.NEAREST)
@@ -121,7 +122,10 @@ class IdMapWriter(Writer):
         if picture.by_class is not None:
             self.keep(picture)
         if (highest := max([background, *colours])) >= _MOST_VALUES:
-            raise InputError(f"has more than {_MOST_VALUES - 1:,} objects, which a 16-bit PNG cannot number")
+            raise InputError(
+                f"has more than {_MOST_VALUES - 1:,} objects, which a 16-bit PNG cannot number; "
+                "use --to coco or jsonl"
+            )
         assert record.width and record.height
         ids = np.full(
             (record.height, record.width), background, np.uint8 if highest < _PALETTE_SIZE else np.uint16

@@ -32,7 +32,10 @@ def explained(failure: str) -> Iterator[None]:
     except CvtoolError:
         raise
     except UnpicklingError as error:
-        raise CvtoolError(f"{failure}: its weights are damaged or hold code, which is never run") from error
+        raise CvtoolError(
+            f"{failure}: its weights are damaged or hold code, which is never run; "
+            "get them again, best as model.safetensors"
+        ) from error
     except Exception as error:
         raise CvtoolError(f"{failure}: {reason(error):.300}") from error
 
@@ -90,7 +93,9 @@ def require_unused(missing: list[Tensor], run: Callable[[], tuple[Tensor, ...]],
 
 
 def _misfit(folder: Path, problem: str) -> CvtoolError:
-    return CvtoolError(f"the tensors in {folder} do not fit its config.json: {problem}")
+    return CvtoolError(
+        f"the tensors in {folder} do not fit its config.json: {problem}; get both from the same model"
+    )
 
 
 def _class_and_config(settings: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -98,7 +103,8 @@ def _class_and_config(settings: Mapping[str, Any]) -> tuple[Any, Any]:
     kind = getattr(transformers, name, None)
     if not (isinstance(kind, type) and issubclass(kind, transformers.PreTrainedModel) and kind.config_class):
         raise CvtoolError(
-            f"transformers {transformers.__version__} has no {name}, and code from a checkpoint is never run"
+            f"transformers {transformers.__version__} has no {name}, and code from a checkpoint is never "
+            "run; upgrade transformers, or choose another model"
         )
     return kind, kind.config_class.from_dict(_harmless(settings))
 

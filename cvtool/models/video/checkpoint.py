@@ -38,7 +38,9 @@ def video_weights(folder: Path, saved: VideoConfig, wanted: VideoConfig | None =
                 weights["encoder.positions"], saved.grid, wanted.grid
             )
     except (KeyError, RuntimeError, ValueError) as error:
-        raise CvtoolError(f"the tensors in {folder} do not fit its configuration ({error!r})") from error
+        raise CvtoolError(
+            f"the tensors in {folder} do not fit its configuration ({error!r}); get both from the same model"
+        ) from error
     return weights
 
 

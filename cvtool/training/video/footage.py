@@ -112,7 +112,10 @@ class Footage:
                 except (InputError, OSError) as error:
                     self._lost.add(path)
                     log.warning(f"{path} can no longer be read ({reason(error)}); going on without it")
-        raise CvtoolError(f"{shot.piece.video.file} can no longer be read, nor any video to take its place")
+        raise CvtoolError(
+            f"{shot.piece.video.file} can no longer be read, nor any video to take its place; "
+            "put it back, and add --resume"
+        )
 
     def _film(self, shot: Shot, pixels: Tensor, motion: Tensor) -> None:
         config, piece, nearby = self._config, shot.piece, list[VideoFrame]()

@@ -97,7 +97,9 @@ def read_unlabelled(path: str, settings: Settings, threads: int, limit: Limit = 
     found = [record for record in _found(path) if not val or os.path.realpath(record.file) not in held_out]
     train, usable = check.sift(found, val)
     if not train or (val and not usable):
-        raise CvtoolError(f"{settings.val if train else path} has no video to use")
+        raise CvtoolError(
+            f"{settings.val if train else path} has no video to use; name a folder or list of videos"
+        )
     return check.result(train, usable, {})
 
 
@@ -183,7 +185,7 @@ def _examined(record: Record) -> VideoFile | InputError | None:
             if is_image(signature, source.suffix):
                 return None
             if not file.seekable():
-                raise InputError("a pipe cannot be read again and again")
+                raise InputError("a pipe cannot be read again and again; save it to a file")
             reopen = reopener(file)
             video = reopen()
             first = list(islice(video.frames(), 2))
