@@ -23,7 +23,7 @@ def predicting(out):
         ("detect --every 3", small, "detect --every 3"),
         ("detect --to overlay", some, "detect --encode h264"),
         ("detect --to crops", some, "detect"),
-        ("detect --to yolo", some, "detect"),
+        ("detect --to yolo", some, "detect --encode jpeg"),
         ("detect --to mot", some, "detect"),
         ("detect --fps 1", long, "detect --every 30"),
         ("detect --every 100", long_hevc, "detect --every 100"),

@@ -16,6 +16,7 @@ import av
 CORES = len(os.sched_getaffinity(0))
 ENCODERS = {  # as cvtool sets them
     "h264": ("libx264", "yuv420p", {"preset": "veryfast", "crf": "19"}),
+    "jpeg": ("mjpeg", "yuvj420p", {"qmin": "2", "qmax": "2"}),
     "ids": ("png", "gray", {"compression_level": "2", "pred": "none"}),
     "rgba": ("png", "rgba", {"compression_level": "2", "pred": "none"}),
 }
@@ -86,7 +87,7 @@ def looked_at(frames, task):
 
 
 def encode(frames, kind):
-    """H.264 gets the frames as they are. The lossless kinds get blank ones, which are the quickest."""
+    """Lossy codecs get the frames as they are. PNG gets blank ones, which are the quickest."""
     codec, pixel_format, options = ENCODERS[kind]
     encoder, first = av.CodecContext.create(codec, "w"), next(frames)
     encoder.width, encoder.height, encoder.pix_fmt = first.width, first.height, pixel_format
@@ -96,7 +97,7 @@ def encode(frames, kind):
     blank.planes[0].update(bytes(blank.planes[0].buffer_size))
     for frame in itertools.chain([first], frames):
         frame.pict_type = 0
-        encoder.encode(frame if kind == "h264" else blank)
+        encoder.encode(blank if codec == "png" else frame)
     encoder.encode(None)
 
 

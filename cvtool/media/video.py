@@ -16,6 +16,7 @@ from typing import BinaryIO, NamedTuple, cast
 from weakref import finalize
 
 import av
+import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
@@ -84,8 +85,11 @@ class VideoFrame(Frame):
 
     def pixels(self, size: Size | None = None) -> Pixels:
         width, height = self.orientation.size(size or self.size)
-        stored = _scaling.reformatter.reformat(self.decoded, width, height, "rgb24", threads=1).to_ndarray()
-        return self.orientation.upright(cast(Pixels, stored)).copy()
+        converted = _scaling.reformatter.reformat(self.decoded, width, height, "rgb24", threads=1)
+        # Turning runs of three bytes is twice as fast as turning with a channel axis.
+        upright = self.orientation.upright(converted.to_ndarray().view("V3"))
+        is_shared = converted is self.decoded
+        return np.array(upright, order="C", copy=is_shared or None).view(np.uint8)
 
 
 class Position(NamedTuple):

@@ -9,8 +9,8 @@ from PIL import Image, ImageFilter
 
 from cvtool.formats.pictures.pieces import PieceWriter, masks_of
 from cvtool.formats.writer import Result
-from cvtool.masks import Patch, paint_ids
-from cvtool.media.frame import Frame
+from cvtool.masks import Patch
+from cvtool.media.frame import Frame, Pixels, Size
 from cvtool.media.image import ImageFrame
 from cvtool.media.source import Source
 from cvtool.records import Record
@@ -30,6 +30,8 @@ class CutoutWriter(PieceWriter):
     def prepare(self, result: Result) -> None:
         if isinstance(result.frame, ImageFrame):
             super().prepare(result)
+        elif result.frame:
+            result.prepared = _all_cut_out(result.record, result.frame)
 
     def write(self, source: Source, results: Iterator[Result]) -> None:
         good = (result for result in results if result.frame)
@@ -46,19 +48,40 @@ class CutoutWriter(PieceWriter):
         with self.output.create_for(source, ".mov") as file:
             video = None
             for result in results:
-                frame, masks = cast(VideoFrame, result.frame), masks_of(result.record)
+                frame = cast(VideoFrame, result.frame)
                 video = video or VideoWriter(file, ".mov", frame, lossless("rgba"))
-                covered = np.zeros(frame.size[::-1], np.uint8)
-                paint_ids(masks, [1] * len(masks), covered)
-                picture = _cut_out(frame.picture(), Patch(covered.view(bool))).resize(video.size)
-                video.add(av.VideoFrame.from_ndarray(np.asarray(picture), "rgba"), frame)
+                pixels = _all_cut_out(result.record, frame) if result.prepared is None else result.prepared
+                if frame.size != video.size:
+                    pixels = np.asarray(Image.fromarray(pixels).resize(video.size))
+                video.add(av.VideoFrame.from_numpy_buffer(pixels, "rgba"), frame)
             assert video
             video.close()
 
 
+def _all_cut_out(record: Record, frame: Frame) -> Pixels:
+    """RGBA. Only the surroundings of objects are worked on; where two touch, there is no edge."""
+    patches = [patch for patch in map(Patch.decode, masks_of(record)) if patch.inside.size]
+    covered, pixels = np.zeros(frame.size[::-1], bool), np.zeros((*frame.size[::-1], 4), np.uint8)
+    for patch in patches:
+        covered[patch.window] |= patch.inside
+    if sum(patch.inside.size for patch in patches) > covered.size:
+        patches = [Patch(covered)]
+    picture, reach = frame.picture(), round(2 * _softness(frame.size))
+    for patch in patches:
+        own, near = (patch.framed(margin, frame.size) for margin in (reach, 3 * reach))
+        piece = _cut_out(picture, Patch(covered[near.window], near.left, near.top))
+        left, top = max(0, near.left - reach), max(0, near.top - reach)
+        pixels[own.window] = np.asarray(piece)[Patch(own.inside, own.left - left, own.top - top).window]
+    return pixels
+
+
+def _softness(size: Size) -> float:
+    return max(1.0, max(size) / 1500)
+
+
 def _cut_out(picture: Image.Image, patch: Patch) -> Image.Image:
     """Hidden pixels are blanked, so that what was cut away cannot be brought back."""
-    softness = max(1.0, max(picture.size) / 1500)
+    softness = _softness(picture.size)
     framed = patch.framed(round(2 * softness), picture.size)
     hard = Image.fromarray(framed.inside * np.uint8(255))
     alpha = hard.filter(ImageFilter.GaussianBlur(softness)).point(_STEEPENED)
