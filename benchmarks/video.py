@@ -33,8 +33,8 @@ def mask_time() -> None:
     """Loading the same clips with each mask, against a whole step."""
     import torch
 
+    from cvtool.allocator import keep_freed_memory
     from cvtool.backends.hardware import Hardware
-    from cvtool.training.finetune import keep_freed_memory
     from cvtool.training.learner import Learner, for_training
     from cvtool.training.settings import Settings
     from cvtool.training.video.pretrain import Pretrain

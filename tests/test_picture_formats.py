@@ -10,7 +10,9 @@ import pytest
 from PIL import Image
 
 from cvtool.formats.palette import class_colour
+from cvtool.formats.pictures import cutouts
 from cvtool.masks import Patch
+from cvtool.media.image import ImageFrame
 from cvtool.records import Object, Record, Segment
 from tests.support import cvtool, read_video, sound_seconds, write_video
 
@@ -71,6 +73,19 @@ def test_class_masks_agree_with_their_legend(class_id):
     values = {label: int(value) for _, value, label in legend()}
     assert values["disc"] == class_id != values[""]
     assert (np.asarray(Image.open("out/a.png")) == np.where(DISC, class_id, values[""])).all()
+
+
+@pytest.mark.parametrize("side", [30, 190])
+def test_cutouts_of_a_video_frame_are_those_of_all_its_masks_together(side):
+    picture, union = Image.effect_noise((300, 200), 60).convert("RGB"), np.zeros((200, 300), bool)
+    disc = np.hypot(*np.mgrid[:side, :side] - side / 2) < side / 2
+    patches = [Patch(disc, left, top) for left, top in ((0, 0), (25, 5), (300 - side, 200 - side))]
+    for patch in patches:
+        union[patch.window] |= patch.inside
+    objects = [Object(label="a", box=each.float_box, mask=each.encode(union.shape)) for each in patches]
+    record = Record(path="a", width=300, height=200, objects=objects)
+    whole = np.asarray(cutouts._cut_out(picture, Patch(union)))
+    assert np.array_equal(cutouts._all_cut_out(record, ImageFrame(picture)), whole)
 
 
 def test_masks_of_a_video_are_lossless_and_in_time(clip_records):

@@ -4,23 +4,28 @@ A video that was broken off is decoded again from its start, and everything that
 tracking or drawing, runs again. That is cheap, and gives exactly the output of an unbroken run.
 """
 
+from __future__ import annotations
+
 import hashlib
 import shutil
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from cvtool.backends.hardware import Hardware
 from cvtool.batch.inputs import Inputs, Stamp
 from cvtool.batch.journal import Span
 from cvtool.batch.pipeline import Job, MakeJobs
 from cvtool.formats.line_log import LineLog
 from cvtool.media.frame import Frame
 from cvtool.media.source import Source
-from cvtool.predict.predictor import Predictor
 from cvtool.records import Record
+
+if TYPE_CHECKING:  # mvextract has no use for them, and they are slow to load
+    from cvtool.backends.hardware import Hardware
+    from cvtool.predict.predictor import Predictor
 
 BOOKMARK = "bookmark"
 

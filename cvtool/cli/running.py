@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
 
+from cvtool.allocator import keep_freed_memory, share_heaps
 from cvtool.batch import backlog
 from cvtool.batch.backlog import Backlog
 from cvtool.batch.frame_memo import FrameMemo
@@ -22,6 +23,8 @@ from cvtool.cli.run_settings import command_settings
 from cvtool.formats import manifest
 from cvtool.formats.writer import Result, Writer
 from cvtool.media.source import Source
+
+_LARGEST_KEPT_BLOCK = 1 << 26  # a 4K frame takes half of this
 
 
 @dataclass
@@ -42,6 +45,8 @@ class Work:
 
 def run(options: Options, plan: Plan, prepare: Callable[[], Work], noun: str | None = "result") -> int:
     """Returns the exit status. `prepare` is called after the fork, and so may start threads or CUDA."""
+    keep_freed_memory(_LARGEST_KEPT_BLOCK)
+    share_heaps()
     if not plan.inputs.can_be_read_again:
         work = prepare()
         return write_once(options, plan, work.start(None)(plan.inputs), work.make_writer, noun)

@@ -1,13 +1,12 @@
 """Sets a fine-tuning run up, afresh or from its saved state, and sees it through."""
 
-import ctypes
 import math
-import platform
 from pathlib import Path
 
 import torch
 from msgspec import structs
 
+from cvtool.allocator import keep_freed_memory
 from cvtool.backends.hardware import Hardware
 from cvtool.backends.torch_network import checked_device
 from cvtool.errors import CvtoolError, UsageError
@@ -140,12 +139,3 @@ def _blank(spec: ModelSpec, hardware: Hardware) -> Trainable:
 
 def _placed(model: Trainable, hardware: Hardware) -> Trainable:
     return model.to(checked_device(hardware.device), memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
-
-
-def keep_freed_memory() -> None:
-    """glibc hands large blocks back at once, so every step would fault all of its tensors in afresh."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 1 << 30)
-        libc.mallopt(mmap_threshold, 1 << 28)

@@ -54,6 +54,10 @@ class DatasetWriter(Writer):
     def write_labels(self, classes: dict[str, int]) -> None:
         """`classes` gives each name's id, in the order of the ids."""
 
+    def prepare(self, result: Result) -> None:
+        if self.output.folder and result.frame and result.record.frame is not None:
+            result.prepared = _as_jpeg(result.frame)
+
     def write(self, source: Source, results: Iterator[Result]) -> None:
         frames: Iterator[Frame] | None = None
         for result in results:
@@ -73,7 +77,8 @@ class DatasetWriter(Writer):
                     raise InputError(f"has no frame {record.frame}")
                 record.width, record.height = frame.size
             if self.output.folder:
-                name = self._place_image(source, record, frame if is_extracted else None)
+                jpeg = (result.prepared or _as_jpeg(frame)) if frame and is_extracted else None
+                name = self._place_image(source, record, jpeg)
             self._add(record, name)
             self.keep((storable(str(name)), record))
 
@@ -118,25 +123,21 @@ class DatasetWriter(Writer):
         else:
             self.output.send(content)
 
-    def _place_image(self, source: Source, record: Record, frame: Frame | None) -> PurePath:
-        """Copies the image, or saves `frame`, under a stem that no other image has."""
+    def _place_image(self, source: Source, record: Record, jpeg: bytes | None) -> PurePath:
+        """Copies the image, or saves `jpeg`, under a stem that no other image has."""
         names = list(source.name.parts)
         while record.part and len(names) > 1 and (part_named(names[0]) or names[0].lower() in IMAGE_FOLDERS):
             del names[0]
         name, folder = PurePath(*names), self.image_folder(record.part)
-        if frame:
+        if jpeg:
             number = "" if record.frame is None else f"_{record.frame:06d}"
             name = name.with_name(f"{name.stem}{number}.jpg")
             record.frame = record.time = None
         stem = self.output.claim(folder / name.with_suffix(".label"), ".label", is_file=False)
         target = stem.with_suffix(name.suffix)
-        if frame:
-            from PIL import Image
-
-            from cvtool.media.image_writer import save_picture
-
+        if jpeg:
             with self.output.create(target) as file:
-                save_picture(file, ".jpg", Image.fromarray(frame.pixels()))
+                file.write(jpeg)
         elif os.path.isfile(source.path):
             with source.open()[0] as original, self.output.create(target) as file:
                 shutil.copyfileobj(original, file)
@@ -159,3 +160,9 @@ class DatasetWriter(Writer):
             "whole-image labels": sum(len(one.record.labels or ()) for one in self.examples),
         }
         self.lost.update({what: count for what, count in counts.items() if what not in self.holds})
+
+
+def _as_jpeg(frame: Frame) -> bytes:
+    from cvtool.media.image_writer import encoded
+
+    return encoded(frame.picture(), ".jpg", None)
