@@ -73,6 +73,11 @@ def for_each(times: Value, step: Callable[..., Sequence[Value]], *state: Value) 
     return _loop(times, lambda *inputs: (constant(True), *step(*inputs)), state)
 
 
+def only_if(flag: Value, step: Callable[[Value], Value], value: Value) -> Value:
+    """`step(value)` if `flag` holds, and else `value`."""
+    return for_each(cast(flag, np.int64), lambda _, same: [step(same)], value)[0]
+
+
 def until_done(step: Callable[..., Sequence[Value]], *state: Value) -> list[Value]:
     """`step(*state)` gives whether to go on, then the next state."""
     return _loop(None, lambda index, *state: step(*state), state)

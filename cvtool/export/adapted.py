@@ -1,7 +1,6 @@
 """Graphs for the models of transformers, which follow each one's image processor."""
 
 import numpy as np
-from PIL import Image
 
 from cvtool.backends.onnx_graph import (
     Value,
@@ -20,8 +19,8 @@ from cvtool.errors import UsageError
 from cvtool.export.detectors import Found, best_first, has_area, is_sure
 from cvtool.export.pictures import (
     at_corners,
+    interpolated,
     longest,
-    resized,
     scaled_within,
     shortest,
     size_of,
@@ -29,13 +28,12 @@ from cvtool.export.pictures import (
     winners,
 )
 from cvtool.export.ports import IMAGE, LABEL_MAP, MASKS, Results
+from cvtool.export.resampling import FILTERS, resized
 from cvtool.export.scenes import owners_of, segments
 from cvtool.export.whole_pictures import class_results
 from cvtool.models.adapter.preparation import PADDING, Preparation
 from cvtool.predict.adapter.predictors import Adapted, AdaptedClassifier, BoxFinder, PixelLabeller
 from cvtool.predict.adapter.queries import LEAST_KEPT, SceneParser
-
-_MODES: dict[int, str] = {Image.Resampling.BILINEAR: "linear", Image.Resampling.BICUBIC: "cubic"}
 
 
 def probabilities(classifier: AdaptedClassifier) -> Results:
@@ -113,16 +111,16 @@ def _run(predictor: Adapted) -> tuple[Value, tuple[Value, ...]]:
     if predictor.spec.encoder == "mask2former":
         raise UsageError("Mask2Former cannot be exported: ONNX Runtime does not load what torch writes of it")
     # A trace of code that is not ours may hold for the traced size alone.
-    if not preparation.canvas or preparation.splits or preparation.resample not in _MODES:
+    if not preparation.canvas or preparation.splits or preparation.resample not in FILTERS:
         raise UsageError(
             f"{predictor.request.model} cannot be exported: its processor has to scale a picture, "
             "bilinearly or bicubically, to one input of a fixed size"
         )
     seen = _resized_size(preparation, size_of(image))
     if preparation.antialias:
-        pixels = resized(image, seen, _MODES[preparation.resample])
+        pixels = resized(image, seen, preparation.resample)
     else:
-        pixels = resized(cast(image, np.float32), seen, antialias=False)
+        pixels = interpolated(image, seen)
     spare = _canvas(predictor) - seen  # negative where it is cropped
     before = spare / 2 if preparation.crop else constant([0, 0])
     dtype = np.float32 if preparation.in_floats else np.uint8

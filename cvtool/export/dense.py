@@ -5,7 +5,6 @@ import numpy as np
 from cvtool.backends.onnx_graph import Value, cast, constant, joined, op, part
 from cvtool.export.pictures import (
     nearest_resized,
-    resized,
     shortest,
     size_of,
     stretched,
@@ -13,6 +12,7 @@ from cvtool.export.pictures import (
     with_short_side,
 )
 from cvtool.export.ports import IMAGE, LABEL_MAP, PLANE, Port, Results
+from cvtool.export.resampling import resized
 from cvtool.export.tiling import as_one_tile, run_tiled
 from cvtool.predict.boundary import BOUNDARY_LOGIT, BoundaryInstances
 from cvtool.predict.colorrl import ColouredInstances

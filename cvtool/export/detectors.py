@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cvtool.backends.onnx_graph import Value, cast, constant, count, joined, length, op, part
-from cvtool.export.pictures import at_corners, longest, resized, scaled_within, size_of
+from cvtool.export.pictures import at_corners, longest, scaled_within, size_of
 from cvtool.export.ports import BOXES, CLASS_IDS, IMAGE, SCORES, Results
+from cvtool.export.resampling import resized
 from cvtool.predict.detector import GRID, Detector, usual_long_side
 from cvtool.predict.detr import DetrDetector
 from cvtool.predict.yolo import FAINT, MOST_FAINT, PADDING, YoloDetector
@@ -28,8 +29,9 @@ class Found(NamedTuple):
         return Found._make(part(each, indices) for each in self)
 
     def results(self, detector: Detector, image: Value) -> Results:
+        """Boxes are rounded as in records, so that SAM gets the same prompts as in the command."""
         return {
-            BOXES: self.boxes * at_corners(size_of(image)),
+            BOXES: op.Round(self.boxes * at_corners(size_of(image) * 100)) / 100,
             SCORES: self.scores,
             CLASS_IDS: part(constant(list(detector.classes)), self.places),
         }

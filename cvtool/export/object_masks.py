@@ -16,8 +16,9 @@ from cvtool.backends.onnx_graph import (
     until_done,
 )
 from cvtool.export.detectors import detr_look
-from cvtool.export.pictures import at_corners, resized, size_of, stretched, winners
+from cvtool.export.pictures import at_corners, size_of, stretched, winners
 from cvtool.export.ports import BOXES, IMAGE, MASKS, Results
+from cvtool.export.resampling import resized
 from cvtool.export.scenes import owners_of, segments
 from cvtool.predict.box_masks import BOX_MARGIN, SPECK_SHARE, BoxMasks
 from cvtool.predict.detr_masks import LARGEST_SPECK, LEAST_LOGIT, DetrInstances, DetrScenes

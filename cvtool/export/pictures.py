@@ -5,7 +5,7 @@ import numpy as np
 from cvtool.backends.onnx_graph import Value, cast, constant, for_each, joined, length, op, part
 
 # As Pillow does it.
-_ANTIALIASED = {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5}
+_ANTIALIASED = {"antialias": 1, "exclude_outside": 1}
 
 
 def size_of(pixels: Value) -> Value:
@@ -37,12 +37,10 @@ def at_corners(size: Value) -> Value:
     return cast(part(size, [1, 0, 1, 0]), np.float32)
 
 
-def resized(pixels: Value, size: Value, mode: str = "linear", antialias: bool = True) -> Value:
-    """Of (H, W, 3)."""
-    planes = op.Unsqueeze(op.Transpose(pixels, perm=[2, 0, 1]), [0])
-    planes = op.Resize(
-        planes, None, None, joined(1, 3, size), mode=mode, **(_ANTIALIASED if antialias else {})
-    )
+def interpolated(pixels: Value, size: Value) -> Value:
+    """(H, W, 3) as floats at `size`: bilinear without antialiasing, as torch does it."""
+    planes = op.Unsqueeze(op.Transpose(cast(pixels, np.float32), perm=[2, 0, 1]), [0])
+    planes = op.Resize(planes, None, None, joined(1, 3, size), mode="linear")
     return op.Transpose(op.Squeeze(planes, [0]), perm=[1, 2, 0])
 
 

@@ -1,10 +1,12 @@
 """Graphs that say one thing of a picture or a clip."""
 
 import numpy as np
+from PIL import Image
 
 from cvtool.backends.onnx_graph import Value, cast, constant, length, op, part, stacked
-from cvtool.export.pictures import resized, shortest, size_of, with_short_side
+from cvtool.export.pictures import shortest, size_of, with_short_side
 from cvtool.export.ports import IMAGE, Port, Results
+from cvtool.export.resampling import resized
 from cvtool.media.viewing import Viewing
 from cvtool.predict.classifier import LARGE, WholePicturePredictor
 
@@ -50,7 +52,9 @@ def _fitted(predictor: WholePicturePredictor, image: Value) -> Value:
     reduced = resized(image, op.Where(is_large, with_short_side(size, 2 * short), size))
     scaled = with_short_side(size, short)
     corner = cast(op.Round(cast(scaled - side, np.float32) / 2), np.int64)
-    return op.Slice(resized(reduced, scaled, "cubic"), corner, corner + side)
+    edges = (op.Unsqueeze(corner, [1]) + constant([0, side])) * op.Unsqueeze(size_of(reduced), [1])
+    region = cast(edges, np.float64) / cast(op.Unsqueeze(scaled, [1]), np.float64)
+    return resized(reduced, constant([side, side]), Image.Resampling.BICUBIC, region)
 
 
 def _views(viewing: Viewing, count: Value) -> Value:

@@ -18,9 +18,8 @@ from skimage import data
 from cvtool.backends.hardware import Hardware
 from cvtool.backends.onnx_graph import cast, new_graph
 from cvtool.export.onnx_file import onnx_file
-from cvtool.export.pictures import resized
-from cvtool.export.ports import IMAGE, Port
-from cvtool.media.frame import Frame
+from cvtool.export.ports import Port
+from cvtool.media.image import ImageFrame
 from cvtool.model_spec import ModelSpec
 from cvtool.models.trainable import Blueprint
 from cvtool.records import Record
@@ -125,23 +124,11 @@ def compiled(function, *ports):
     return lambda *arrays: session.run(None, {p.name: a for p, a in zip(ports, arrays, strict=True)})[0]
 
 
-class Picture(Frame):
-    """Resized by ONNX Runtime, which may be a level away from Pillow: random weights would magnify that."""
-
-    _resized = staticmethod(compiled(resized, IMAGE, SIZE))
-
-    def __init__(self, pixels):
-        self._pixels = pixels
-
-    @property
-    def size(self):
-        return self._pixels.shape[1::-1]
-
-    def pixels(self, size=None):
-        return self._resized(self._pixels, np.array((size or self.size)[::-1])).astype(np.uint8)
+def frame_of(pixels):
+    return ImageFrame(Image.fromarray(pixels))
 
 
 def record_of(predictor, pixels):
     record = Record(path="picture")
-    predictor.predict(record, Picture(pixels))
+    predictor.predict(record, frame_of(pixels))
     return record

@@ -8,14 +8,14 @@ from PIL import Image
 from scipy import ndimage
 
 from cvtool.backends.onnx_graph import cast, op
-from cvtool.export import detectors, object_masks, pictures, tiling, whole_pictures
+from cvtool.export import detectors, object_masks, resampling, tiling, whole_pictures
 from cvtool.export.ports import IMAGE, Port
 from cvtool.predict import tasks
 from cvtool.predict.box_masks import tidied
 from cvtool.predict.detector import fitted_size, size_on_grid
 from cvtool.predict.request import Request
 from cvtool.predict.tiling import run_tiled
-from tests.export.samples import SIZE, Picture, compiled, photo
+from tests.export.samples import SIZE, compiled, frame_of, photo
 
 PLANE = Port("plane", np.float32, ("rows", "columns"), "")
 sides = st.integers(1, 300)
@@ -25,15 +25,17 @@ def noise(*shape):
     return np.random.default_rng(shape).integers(0, 256, shape, np.uint8)
 
 
-def test_resizing_is_pillows_within_a_level():
-    resized = compiled(pictures.resized, IMAGE, SIZE)
+@pytest.mark.parametrize("filter", resampling.FILTERS)
+def test_resizing_is_pillows_exactly(filter):
+    resized = compiled(lambda image, size: resampling.resized(image, size, filter), IMAGE, SIZE)
 
     @given(sides, sides, sides, sides)
+    @example(300, 100, 200, 50)
+    @example(301, 100, 200, 50)
     def check(height, width, new_height, new_width):
         pixels = noise(height, width, 3)
-        expected = Image.fromarray(pixels).resize((new_width, new_height), Image.Resampling.BILINEAR)
-        errors = np.abs(resized(pixels, np.array([new_height, new_width])) - np.array(expected))
-        assert errors.max() <= 1
+        expected = Image.fromarray(pixels).resize((new_width, new_height), filter)
+        assert np.array_equal(resized(pixels, np.array([new_height, new_width])), expected)
 
     check()
 
@@ -41,9 +43,8 @@ def test_resizing_is_pillows_within_a_level():
 def test_the_middle_square_is_the_commands():
     classifier = tasks.classifier(Request("efficientnet_b0", size=40))
     fitted = compiled(lambda image: whole_pictures._fitted(classifier, image), IMAGE)
-    for size in [(1, 1), (46, 45), (45, 48), (150, 101), (300, 135), (136, 500), (900, 20)]:
-        errors = np.abs(fitted(photo(size)) - classifier.viewing.fit(Picture(photo(size))))
-        assert errors.max() <= 2 and errors.mean() < 0.3, size
+    for size in [(1, 1), (46, 45), (45, 48), (150, 101), (300, 135), (136, 500), (900, 20), (20_000, 1)]:
+        assert np.array_equal(fitted(photo(size)), classifier.viewing.fit(frame_of(photo(size)))), size
 
 
 def test_detectors_see_the_commands_sizes():

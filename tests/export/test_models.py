@@ -20,7 +20,7 @@ from tests.export.comparing import (
     assert_same_scenes,
     compared,
 )
-from tests.export.samples import CLASSES, VIT, Exported, Picture, loaded, photo, save_run, save_sam
+from tests.export.samples import CLASSES, VIT, Exported, frame_of, loaded, photo, save_run, save_sam
 from tests.support import save_random_detr
 from tests.video.samples import save_videomae
 
@@ -71,7 +71,7 @@ def test_sam_takes_any_number_of_boxes():
     for size in [(150, 101), (23, 30)]:
         boxes = np.float32([[0, 0, 1, 1], [0.21, 0.3, 0.72, 0.9], [0.5, -0.1, 1.2, 0.4]] * np.tile(size, 2))
         objects = [Object(label="", class_id=0, box=tuple(box)) for box in boxes.tolist()]
-        sam.add_masks(objects, Picture(photo(size)))
+        sam.add_masks(objects, frame_of(photo(size)))
         assert_same_masks(exported(image=photo(size), boxes=boxes)["masks"], objects)
     assert exported(image=photo((9, 7)), boxes=boxes[:0])["masks"].shape == (0, 7, 9)
 
@@ -103,7 +103,7 @@ def test_the_boundary_method_leaves_only_the_numbering():
     request = Request(save_run("run", "instances", "boundary", background=True, size=90, least_area=12))
     exported, predictor = Exported.of(request), loaded(tasks.detector(request))
     for pixels in map(photo, SIZES):
-        results, (ids, winners, certainty) = exported(image=pixels), predictor._numbered(Picture(pixels))
+        results, (ids, winners, certainty) = exported(image=pixels), predictor._numbered(frame_of(pixels))
         assert ids.max() > 1
         ours = separate(results["label_map"] >= 0, results["boundary"], results["least_area"])
         assert_same_maps(ours, ids)
@@ -116,7 +116,7 @@ def test_colorrl_leaves_only_the_numbering():
     request = Request(save_run("run", "instances", "colorrl", background=True, options=options, least_area=4))
     exported, predictor = Exported.of(request), loaded(tasks.detector(request))
     for pixels in map(photo, SIZES):
-        results, (ids, winners, certainty) = exported(image=pixels), predictor._numbered(Picture(pixels))
+        results, (ids, winners, certainty) = exported(image=pixels), predictor._numbered(frame_of(pixels))
         assert ids.max() > 1
         assert_same_maps(objects_of(results["step_logits"], results["least_area"]), ids)
         assert_same_maps(results["colours"], predictor.step_by_step(pixels)[0][-1])
@@ -153,6 +153,6 @@ def test_a_video_model_chooses_its_clips(task, output):
     for count, size in [(1, SIZES[0]), (7, SIZES[1]), (14, SIZES[2]), (41, SIZES[2]), (99, SIZES[2])]:
         frames = np.array([np.roll(photo(size), 3 * number, 1) for number in range(count)])
         viewing = predictor.viewing
-        clips = [[viewing.fit(Picture(frames[number])) for number in view] for view in viewing.views(count)]
+        clips = [[viewing.fit(frame_of(frames[number])) for number in view] for view in viewing.views(count)]
         expected = np.mean([predictor.network(np.array(clip))[0] for clip in clips], 0)
         np.testing.assert_allclose(exported(frames=frames)[output], expected, atol=CROP_NOISE)
