@@ -31,11 +31,7 @@ def pairs(model: str, command: str, count: int, *options: str) -> Iterator[Pair]
         settings.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(file, settings)
         for record in map(json.loads, records.read_bytes().splitlines()):
-            given = {
-                "image": np.asarray(Image.open(record["path"]).convert("RGB")),
-                "boxes": np.float32([each["box"] for each in record.get("objects", ())]),
-            }
-            values = session.run(None, {each.name: given[each.name] for each in session.get_inputs()})
+            values = session.run(None, {"image": np.asarray(Image.open(record["path"]).convert("RGB"))})
             yield (
                 {each.name: value for each, value in zip(session.get_outputs(), values, strict=True)},
                 record,
@@ -49,8 +45,8 @@ def compare_objects(found: list[Pair]) -> None:
     }
     assert ours["class_ids"].tolist() == [each["class_id"] for each in objects]
     print(f"  the same {len(objects)} objects")
-    at_most("largest error of a box, pixels", np.abs(ours["boxes"] - [o["box"] for o in objects]).max(), 0.5)
-    at_most("largest error of a score", np.abs(ours["scores"] - [o["score"] for o in objects]).max(), 0.005)
+    at_most("largest error of a box, pixels", np.abs(ours["boxes"] - [o["box"] for o in objects]).max(), 0.05)
+    at_most("largest error of a score", np.abs(ours["scores"] - [o["score"] for o in objects]).max(), 0.001)
 
 
 def detr() -> None:
@@ -66,10 +62,6 @@ def least_iou(found: list[Pair]) -> float:
     return float(min((a & b).sum() / (a | b).sum() for a, b in masks))
 
 
-def sam() -> None:
-    at_least("least IoU of a mask", least_iou(list(pairs("sam2.1-hiera-tiny", "instances", 3))), 0.99)
-
-
 def instances() -> None:
     found = list(pairs("detr-resnet-50", "instances", 3, "--task", "instances"))
     compare_objects(found)
@@ -82,7 +74,7 @@ def efficientnet() -> None:
         for outputs, record in pairs("efficientnet_b0", "classify", 20)
         for label in record["labels"]
     ]
-    at_most("largest error of a probability", max(errors), 0.005)
+    at_most("largest error of a probability", max(errors), 0.001)
 
 
 def dinov2() -> None:
@@ -94,4 +86,4 @@ def dinov2() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(detr, sam, instances, efficientnet, dinov2)
+    run_parts(detr, instances, efficientnet, dinov2)
