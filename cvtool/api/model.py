@@ -49,8 +49,9 @@ class VideoOptions:
     track: bool = False
 
     def __post_init__(self) -> None:
-        if any(value is not None and not value > 0 for value in (self.every, self.fps, self.window)):
-            raise UsageError("--every, --fps and --window must be above 0")
+        numbers = self.every, self.fps, self.window, self.max_skip
+        if any(value is not None and not value > 0 for value in numbers):
+            raise UsageError("--every, --fps, --window and --max-skip must be above 0")
         Sampling.of(self.every, self.fps)
         if self.window and (self.every or self.fps):
             raise UsageError("--window picks its own frames; leave out --every and --fps")

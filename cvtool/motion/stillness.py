@@ -56,10 +56,13 @@ class Stillness:
         time = shot.frame.time or 0
         verdict = self._by_motion(shot)
         deadline = self._run_time + self._max_gap
-        if verdict is Verdict.WAIT:
-            deadline = min(deadline, self._still_time + LONGEST_WAIT * may_wait)
+        if verdict is not Verdict.STILL:
+            deadline = min(deadline, self._still_time + LONGEST_WAIT)
         next_time = time + (time - self._time)
-        if verdict is not Verdict.BREAK and next_time > deadline + ROUNDING:
+        is_due = next_time > deadline + ROUNDING or (verdict is Verdict.WAIT and not may_wait)
+        if time > deadline + ROUNDING:  # the frame before stood longer than expected, and needs a run too
+            verdict = Verdict.BREAK
+        elif is_due and verdict is not Verdict.BREAK:
             verdict = Verdict.RUN
         if verdict is Verdict.STILL:
             self._still_time = time
