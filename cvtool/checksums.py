@@ -1,5 +1,6 @@
-"""Quick checksums, which tell a changed file from a copy."""
+"""Checksums, which tell a changed file from a copy."""
 
+import hashlib
 import os
 from typing import BinaryIO
 
@@ -9,8 +10,13 @@ CHUNK = 1 << 20
 
 
 def checksum(file: BinaryIO, crc: int = 0) -> int:
-    """Of all that has been flushed. `crc` is that of what came before it."""
+    """A quick one, of all that has been flushed. `crc` is that of what came before it."""
     offset = 0
     while chunk := os.pread(file.fileno(), CHUNK, offset):
         crc, offset = crc32(chunk, crc), offset + len(chunk)
     return crc
+
+
+def sha256_of(path: str | os.PathLike[str]) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -13,6 +13,9 @@ Box = tuple[float, float, float, float]
 ClassTable = Mapping[int, str]
 """Class names by id."""
 
+BACKGROUND = "background"
+"""The name of the class, if a data set has one, for what is none of the others."""
+
 
 Polygon = list[float]
 """x, y, x, y, ... in pixels."""

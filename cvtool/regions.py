@@ -36,7 +36,20 @@ class ValueRuns:
     def mask(self, values: Sequence[int]) -> Mask:
         """The pixels that have any of `values`."""
         edges = self.starts[np.diff(np.isin(self.values, values), prepend=False)]
-        return from_runs(np.diff(edges, prepend=0, append=self.size[0] * self.size[1]), self.size)
+        return self._mask_between(edges)
+
+    def masks(self) -> dict[int, Mask]:
+        """Of each value. Calling `mask` for each would go over all runs each time."""
+        order = self.values.argsort(kind="stable")
+        values, firsts = np.unique(self.values[order], return_index=True)
+        spans = np.split(np.column_stack([self.starts, self.starts + self.lengths])[order], firsts[1:])
+        return {
+            value: self._mask_between(own.ravel()) for value, own in zip(values.tolist(), spans, strict=True)
+        }
+
+    def _mask_between(self, edges: Runs) -> Mask:
+        total = self.size[0] * self.size[1]
+        return from_runs(np.diff(edges[edges < total], prepend=0, append=total), self.size)
 
 
 def box_of(mask: Mask) -> Box:
@@ -83,7 +96,7 @@ def overlap_table(rows: Sequence[Mask], columns: Sequence[Mask]) -> NDArray[np.i
     return np.bincount(cells, np.diff(cuts), shape[0] * shape[1]).astype(np.int64).reshape(shape)
 
 
-def iou(first: Mask, second: Mask) -> float:
+def mask_iou(first: Mask, second: Mask) -> float:
     shared = overlap_table([first], [second])
     return float(shared[0, 0] / max(1, shared.sum() - shared[1, 1]))
 

@@ -9,7 +9,7 @@ from scipy import ndimage
 from cvtool.errors import InputError
 from cvtool.masks import Patch, area_of, to_runs
 from cvtool.records import Mask
-from cvtool.regions import ValueRuns, iou
+from cvtool.regions import ValueRuns, mask_iou
 
 margins = st.sampled_from([0, 0, 1, 40, 700])
 
@@ -44,12 +44,13 @@ def test_an_id_map_gives_a_mask_for_each_id(ids):
     }
     runs = ValueRuns.of(ids)
     assert {value: runs.mask([value]).counts for value in runs.areas()} == expected
+    assert {value: mask.counts for value, mask in runs.masks().items()} == expected
 
 
 @given(small_masks, small_masks)
 def test_iou_equals_that_of_the_pixels(first, second):
     masks = [Patch(inside).encode(inside.shape) for inside in (first, second)]
-    assert iou(*masks) == pytest.approx((first & second).sum() / max(1, (first | second).sum()))
+    assert mask_iou(*masks) == pytest.approx((first & second).sum() / max(1, (first | second).sum()))
 
 
 @given(small_masks, st.integers(1, 12), st.integers(0, 5), st.integers(0, 5))

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
@@ -11,6 +11,7 @@ from cvtool.masks import Patch, united
 from cvtool.media.image import ImageFrame
 from cvtool.predict.overlaps import boxes_of, ious
 from cvtool.predict.seams import View, merged
+from cvtool.predict.suppression import suppress_overlaps, without_repeats
 from cvtool.predict.tiled_objects import TiledObjects, tile_windows
 from cvtool.records import Object, Record
 from tests.support import cvtool, decoded
@@ -70,6 +71,22 @@ def test_tiles_that_disagree_on_a_class_give_one_object_and_a_piece_gives_none()
     piece = Object(label="bus", score=1, box=(90, 60, 100, 80))
     tiles = [View((0, 0, 100, 100), [piece, car]), View((75, 0, 175, 100), [truck])]
     assert merged(View((0, 0, 175, 100), []), tiles) == [truck]
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 3000), (3000, 1), (64, 65)])
+@pytest.mark.parametrize("shade", [0, 1])
+def test_dots_and_strips_that_are_empty_or_one_object(shape, shade):
+    record = predicted(TiledObjects(Shades(0), 64), np.full(shape, shade, np.uint8))
+    assert [found.box for found in record.objects] == [(0, 0, *shape[::-1])] * shade
+
+
+@given(arrays(int, (12, 4), elements=st.integers(1, 25), fill=st.nothing()), st.sampled_from([0.05, 0.45]))
+@example(np.array([(0, 0, 100, 10), (0, 0, 46, 10)]), 0.45)
+def test_repeats_go_as_if_all_pairs_were_compared(numbers, least_iou):
+    boxes = np.hstack([numbers[:, :2], numbers[:, :2] + numbers[:, 2:]]).astype(float)
+    objects = [Object(label="a", id=number, box=box) for number, box in enumerate(boxes.tolist())]
+    kept = without_repeats(objects, least_iou, lambda *_: True)
+    assert [found.id for found in kept] == suppress_overlaps(boxes, np.zeros(len(boxes)), least_iou).tolist()
 
 
 @given(st.integers(1, 3000), st.integers(64, 900))

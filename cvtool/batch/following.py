@@ -62,10 +62,11 @@ def _packed(source: Source, predictor: Predictor, following: Following) -> Itera
     predict = partial(_predicted, source, predictor)
     file, signature = source.open()
     if is_still_picture := is_image(signature, source.suffix):
-        shots = (Shot(frame, Passage()) for frame in following.sampling.select(read_image(file)))
+        frames = following.sampling.select(read_image(file))
+        shots: Iterator[Shot] = (Shot(frame, Passage()) for frame in frames)
     else:
         video = Video(file, following.threads, following.keep_sound)
-        shots = (shot for shot in shots_of(video, following.sampling))
+        shots = shots_of(video, following.sampling)
     if following.max_gap is None or is_still_picture:
         parts: Iterator[Stretch] = (Stretch([shot], last=Look(predict, shot.frame)) for shot in shots)
     else:

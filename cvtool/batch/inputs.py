@@ -16,10 +16,10 @@ from typing import BinaryIO, NamedTuple
 
 import msgspec
 
-from cvtool.batch.walk import walk
 from cvtool.errors import CvtoolError, UsageError, reason
 from cvtool.media.kinds import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from cvtool.media.source import STANDARD_STREAM, Source, is_pipe
+from cvtool.media.walk import walk
 from cvtool.memory_file import memory_file
 from cvtool.records import Record
 

@@ -12,7 +12,7 @@ from cvtool.formats.writer import Result
 from cvtool.media.frame import Frame
 from cvtool.media.image import read_image
 from cvtool.media.kinds import VIDEO_SUFFIXES, is_image
-from cvtool.media.reading import read_frames
+from cvtool.media.reading import FrameFinder, read_frames
 from cvtool.media.sampling import ROUNDING, Sampling
 from cvtool.media.source import STANDARD_STREAM, Source
 from cvtool.media.viewing import Viewing
@@ -108,7 +108,7 @@ def _with_frames(
     results: Iterable[Result], source: Source, threads: int, keep_sound: bool
 ) -> Iterator[Result]:
     frames: Iterator[Frame] = iter(())
-    frame = None
+    finder, frame = FrameFinder(source, threads, keep_sound), None
     for result in results:
         record = result.record
         if record.error is not None:
@@ -126,12 +126,7 @@ def _with_frames(
                     yield Result(structs.replace(record, width=frame.size[0], height=frame.size[1]), frame)
                 frame = next(frames, None)
             continue
-        wanted = record.frame or 0
-        if frame is None or wanted <= (frame.index or 0):
-            frames = read_frames(source, threads, keep_sound)
-        frame = next((later for later in frames if (later.index or 0) >= wanted), None)
-        if frame is None or (frame.index or 0) != wanted:
-            raise InputError(f"has no frame {wanted}; if it has changed, predict on it again")
+        frame, frames = finder.at(record.frame), finder.rest
         yield Result(record, frame)
     if keep_sound and frame and frame.time is not None:
         with suppress(InputError):  # the records tell of any damage

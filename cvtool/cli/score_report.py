@@ -1,7 +1,6 @@
 """The page that `cvtool eval --report` writes."""
 
 from collections.abc import Iterator
-from pathlib import PurePath
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,8 +8,7 @@ from msgspec.structs import replace
 from cvtool.errors import InputError
 from cvtool.formats import html
 from cvtool.formats.pictures.drawing import draw_record
-from cvtool.media.reading import read_frames
-from cvtool.media.source import Source
+from cvtool.media.reading import frame_at
 from cvtool.metrics.average_precision import RECALLS
 from cvtool.metrics.scoring import Evaluation, Scores
 from cvtool.records import Record
@@ -79,9 +77,8 @@ def _worst_images(evaluation: Evaluation) -> Iterator[str]:
             each for each in guess.objects or () if each.score is None or each.score >= evaluation.threshold
         ]
         try:
-            frames = read_frames(Source(truth.file, PurePath(truth.file)))
-            picture = next(each for each in frames if (each.index or 0) >= (truth.frame or 0)).picture()
-        except (InputError, StopIteration):
+            picture = frame_at(truth.file, truth.frame).picture()
+        except InputError:
             yield html.paragraph(f"{truth.path} (the image cannot be read)")
             continue
         for side, record in (("True", truth), ("Predicted", replace(guess, objects=confident))):

@@ -11,7 +11,7 @@ from pycocotools.mask import area
 
 from cvtool.metrics import pixels
 from cvtool.metrics.average_precision import Array, Columns, Matching
-from cvtool.records import Object, Record, Segment
+from cvtool.records import BACKGROUND, Object, Record, Segment
 from cvtool.regions import as_rle, objects_in
 
 Scores = dict[str, Any]
@@ -130,7 +130,7 @@ class Evaluation:
         """Outside true segments lies void; outside true objects, background on which claims are wrong."""
         size = len(self.labels) + 1
         self.confusion, self.badness = np.zeros((size, size), int), np.zeros(len(self.true))
-        unclaimed = self._index.get("background", -1)
+        unclaimed = self._index.get(BACKGROUND, -1)
         for place, (guess, truth) in enumerate(zip(self.predicted, self.true, strict=True)):
             true, predicted = self._regions(truth), self._regions(guess, self.threshold)
             table = np.zeros_like(self.confusion)

@@ -6,7 +6,8 @@ from scipy import special
 
 from cvtool.media.frame import Frame
 from cvtool.predict.pieces import Flags, Numbered, NumberedInstances, separate
-from cvtool.predict.tiling import Band, bands_of
+from cvtool.predict.tiling import bands_of
+from cvtool.predict.upsampling import Band
 
 # Generous: one gap in a boundary merges two objects, while too wide a boundary is grown over again.
 BOUNDARY_LOGIT = -1.0

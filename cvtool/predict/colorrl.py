@@ -10,7 +10,8 @@ from scipy import ndimage, special
 from cvtool.media.frame import Frame, Pixels, Size, with_short_side
 from cvtool.predict.pieces import Flags, Ids, Numbered, NumberedInstances, grown, joined
 from cvtool.predict.stitching import stitched
-from cvtool.predict.tiling import Floats, nearest_resized, padded, tiles_along
+from cvtool.predict.tiling import padded, tiles_along
+from cvtool.predict.upsampling import Floats, nearest_resized
 
 Colours = NDArray[np.uint8]
 

@@ -78,8 +78,8 @@ def size_in_square(size: Size, side: int) -> Size:
     return width, height
 
 
-def seen_size(size: Size, spec: ModelSpec) -> Size:
-    """Of a picture, as a run's network sees it."""
+def detector_size(size: Size, spec: ModelSpec) -> Size:
+    """Of a picture, as a fine-tuned detector sees it."""
     assert spec.size
     return size_in_square(size, spec.fixed_side) if spec.fixed_side else size_on_grid(size, spec.size)
 

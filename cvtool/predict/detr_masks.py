@@ -10,7 +10,7 @@ from cvtool.media.frame import Frame, Size
 from cvtool.predict.box_masks import mask_in_box
 from cvtool.predict.detr import DetrDetector
 from cvtool.predict.object_segments import segments_of_ids
-from cvtool.predict.tiling import Band
+from cvtool.predict.upsampling import Band
 from cvtool.records import Record
 
 # Each query takes about 30 MB in the head at the published size.

@@ -1,6 +1,5 @@
 """Downloads weights from the Hugging Face Hub: the program's only use of the network."""
 
-import hashlib
 import json
 import logging
 import shutil
@@ -9,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from cvtool.checksums import sha256_of
 from cvtool.errors import CvtoolError, reason
 from cvtool.status import slow_step
 
@@ -41,7 +41,7 @@ def download(hub_id: str, folder: Path, check_config: Callable[[Path], object]) 
                 "choose another from `cvtool models list`"
             )
         shutil.rmtree(staging / ".cache", ignore_errors=True)
-        checksums = {file.name: _checksum(file) for file in staging.iterdir() if file.name != MANIFEST}
+        checksums = {file.name: sha256_of(file) for file in staging.iterdir() if file.name != MANIFEST}
         (staging / MANIFEST).write_text(json.dumps(checksums, sort_keys=True))
         shutil.rmtree(folder, ignore_errors=True)
         staging.rename(folder)
@@ -52,14 +52,9 @@ def is_intact(folder: Path, suffix: str = "") -> bool:
     with suppress(OSError, ValueError):
         checksums = json.loads((folder / MANIFEST).read_bytes())
         return all(
-            _checksum(folder / name) == value for name, value in checksums.items() if name.endswith(suffix)
+            sha256_of(folder / name) == value for name, value in checksums.items() if name.endswith(suffix)
         )
     return False
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _fetch(hub_id: str, name: str, folder: Path) -> bool:

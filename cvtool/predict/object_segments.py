@@ -9,10 +9,13 @@ from cvtool.backends.hardware import Hardware
 from cvtool.masks import paint_ids
 from cvtool.media.frame import Frame, Size
 from cvtool.predict.predictor import Predictor
-from cvtool.records import Mask, Object, Record, Segment
-from cvtool.regions import ValueRuns, iou
+from cvtool.predict.suppression import without_repeats
+from cvtool.records import Object, Record, Segment
+from cvtool.regions import ValueRuns, mask_iou
 
 _SAME_OBJECT_IOU = 0.6
+# Masks that are so alike have boxes that overlap by more than this.
+_LEAST_BOX_IOU = 0.05
 
 
 class ObjectSegments:
@@ -32,14 +35,14 @@ class ObjectSegments:
 
 def segments_of_objects(objects: list[Object], size: Size, panoptic: bool) -> list[Segment]:
     """One segment per class or, if `panoptic`, per object. `objects` are sorted by score."""
-    distinct = _without_duplicates(objects)
+    distinct = without_repeats([found for found in objects if found.mask], _LEAST_BOX_IOU, _are_one)
     if not distinct:
         return []
-    labels = [found.label for found, _ in distinct]
+    labels = [found.label for found in distinct]
     owners = [position if panoptic else labels.index(label) for position, label in enumerate(labels)]
     ids = np.zeros(size[::-1], np.min_scalar_type(len(distinct)), order="F")
-    paint_ids([mask for _, mask in distinct], [owner + 1 for owner in owners], ids)
-    return segments_of_ids(ids, [found for found, _ in distinct], panoptic)
+    paint_ids([found.mask for found in distinct if found.mask], [owner + 1 for owner in owners], ids)
+    return segments_of_ids(ids, distinct, panoptic)
 
 
 def segments_of_ids(
@@ -47,26 +50,18 @@ def segments_of_ids(
 ) -> list[Segment]:
     """`ids` gives each pixel its object, counting from 1. `stuff` are the classes that are not things."""
     runs, segments = ValueRuns.of(ids), []
+    masks = runs.masks()
     for value, area in runs.areas().items():
         if value:
             found = objects[value - 1]
-            segment = Segment(label=found.label, class_id=found.class_id, area=area, mask=runs.mask([value]))
+            segment = Segment(label=found.label, class_id=found.class_id, area=area, mask=masks[value])
             if panoptic:
                 segment.score, segment.thing = found.score, found.class_id not in stuff
             segments.append(segment)
     return segments
 
 
-def _without_duplicates(objects: list[Object]) -> list[tuple[Object, Mask]]:
-    """Of two masks of one thing, such as a car that is also a truck, the better-scored stays."""
-    kept: list[tuple[Object, Mask]] = []
-    boxes = np.empty((len(objects), 4))
-    for found in objects:
-        left, top, right, bottom = found.box
-        near = np.flatnonzero(
-            ((boxes[: len(kept), :2] < (right, bottom)) & (boxes[: len(kept), 2:] > (left, top))).all(1)
-        )
-        if found.mask and all(iou(found.mask, kept[other][1]) < _SAME_OBJECT_IOU for other in near):
-            boxes[len(kept)] = found.box
-            kept.append((found, found.mask))
-    return kept
+def _are_one(found: Object, rival: Object) -> bool:
+    """Whatever their classes: a car may also be a truck."""
+    assert found.mask and rival.mask
+    return mask_iou(found.mask, rival.mask) >= _SAME_OBJECT_IOU

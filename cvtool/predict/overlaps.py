@@ -24,8 +24,11 @@ def as_box(edges: Boxes) -> Box:
 
 
 def areas(boxes: Boxes) -> NDArray[np.float64]:
-    products: NDArray[np.float64] = (boxes[..., 2:] - boxes[..., :2]).clip(0).prod(-1)
-    return products
+    return _areas(boxes[..., 2] - boxes[..., 0], boxes[..., 3] - boxes[..., 1])
+
+
+def _areas(widths: NDArray[np.float64], heights: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.maximum(widths, 0) * np.maximum(heights, 0)
 
 
 def intersections(first: Boxes, second: Boxes) -> Boxes:
@@ -35,7 +38,10 @@ def intersections(first: Boxes, second: Boxes) -> Boxes:
 
 
 def ious(first: Boxes, second: Boxes) -> NDArray[np.float64]:
-    shared = areas(intersections(first, second))
+    # Edge by edge: NumPy is several times slower along an axis as short as a box.
+    left, top = (np.maximum(first[..., edge], second[..., edge]) for edge in (0, 1))
+    right, bottom = (np.minimum(first[..., edge], second[..., edge]) for edge in (2, 3))
+    shared = _areas(right - left, bottom - top)
     return shared / np.maximum(areas(first) + areas(second) - shared, 1e-9)
 
 

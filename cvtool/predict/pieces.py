@@ -9,7 +9,7 @@ from scipy import ndimage, sparse
 
 from cvtool.masks import Patch
 from cvtool.media.frame import Frame, Size
-from cvtool.predict.tiling import seen_size
+from cvtool.predict.tiling import dense_size
 from cvtool.predict.trained import TrainedPredictor
 from cvtool.records import Object, Record
 
@@ -33,7 +33,7 @@ class NumberedInstances(TrainedPredictor):
         """At the frame's own size."""
 
     def seen_size(self, frame: Frame) -> Size:
-        return seen_size(frame, self.size)
+        return dense_size(frame.size, self.size)
 
     def _least_area(self, frame: Frame) -> float:
         return self.spec.least_area * (min(frame.size) / min(self.seen_size(frame))) ** 2

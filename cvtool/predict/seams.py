@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 from msgspec import structs
@@ -11,8 +10,9 @@ from numpy.typing import NDArray
 from cvtool.masks import united
 from cvtool.media.frame import Size
 from cvtool.predict.overlaps import Boxes, areas, as_box, boxes_of, intersections, ious
+from cvtool.predict.suppression import without_repeats
 from cvtool.records import Object
-from cvtool.regions import iou
+from cvtool.regions import mask_iou
 
 Window = tuple[int, int, int, int]
 """Left, top, right and bottom, in pixels of the picture."""
@@ -55,6 +55,9 @@ def merged(whole: View, tiles: Sequence[View]) -> list[Object]:
     sightings: list[list[_Sighting]] = []
     links: list[tuple[float, _Sighting, _Sighting]] = []
     for number, view in enumerate(views):
+        if not view.objects:
+            sightings.append([])
+            continue
         neighbours = np.flatnonzero(areas(intersections(windows[number], windows)))
         is_cut = ~_lie_in(boxes[number], insides[number])
         is_covered = np.zeros(len(view.objects), bool)
@@ -66,7 +69,8 @@ def merged(whole: View, tiles: Sequence[View]) -> list[Object]:
             shared = intersections(windows[number], windows[other])
             links += _links(sightings[number], sightings[other], boxes[number], boxes[other], shared)
     groups = _groups([each for some in sightings for each in some], links)
-    return _distinct(sorted(filter(None, map(_report, groups)), key=lambda found: -(found.score or 0)))
+    reported = sorted(filter(None, map(_report, groups)), key=lambda found: -(found.score or 0))
+    return without_repeats(reported, _REPEAT_IOU, _are_one)  # each look is a chance to see one thing twice
 
 
 def _insides(windows: Boxes, size: Size) -> Boxes:
@@ -124,22 +128,7 @@ def _report(group: list[_Sighting]) -> Object | None:
     return structs.replace(best, box=box, mask=united(masks) if masks else None)
 
 
-def _distinct(objects: list[Object]) -> list[Object]:
-    """Without those that repeat a better one of their class: each look is a chance to see one thing twice."""
-    boxes = boxes_of(objects)
-    # The centre of a box that repeats another lies inside that one, so few need comparing.
-    centres = boxes[:, 0::2].mean(1)
-    order = centres.argsort()
-    firsts, stops = (centres[order].searchsorted(boxes[:, edge]) for edge in (0, 2))
-    is_kept = np.zeros(len(objects), bool)
-    for index, found in enumerate(objects):
-        near = order[firsts[index] : stops[index]]
-        near = near[is_kept[near]]
-        rivals = (objects[other] for other in near[ious(boxes[index], boxes[near]) > _REPEAT_IOU])
-        is_kept[index] = not any(_repeats(found, rival) for rival in rivals)
-    return list(compress(objects, is_kept))
-
-
-def _repeats(found: Object, rival: Object) -> bool:
-    are_apart = found.mask and rival.mask and iou(found.mask, rival.mask) <= _REPEAT_IOU
-    return found.label == rival.label and not are_apart
+def _are_one(found: Object, rival: Object) -> bool:
+    if found.label != rival.label:
+        return False
+    return not (found.mask and rival.mask) or mask_iou(found.mask, rival.mask) > _REPEAT_IOU

@@ -21,6 +21,7 @@ from cvtool.predict.privacy import ThoroughFinder
 from cvtool.predict.request import Request
 from cvtool.predict.specs import spec_of
 from cvtool.predict.tiled_objects import TiledObjects
+from cvtool.records import BACKGROUND
 
 # The predictor of each architecture. By name, so that a run imports only its own.
 _TRAINED = {
@@ -113,7 +114,7 @@ def redaction_predictor(request: Request, with_masks: bool) -> Predictor:
     spec = _spec(request, *_FINDS_OBJECTS, "segment")
     known = spec.classes.values()
     people = [label for label in known if label.casefold() == "person"]
-    labels = request.labels or people or [label for label in known if label.casefold() != "background"]
+    labels = request.labels or people or [label for label in known if label.casefold() != BACKGROUND]
     request = replace(request, labels=labels)
     if choose_labels(labels, known) & spec.stuff_names:
         return segmenter(request)

@@ -10,8 +10,8 @@ from cvtool.formats import html
 from cvtool.formats.palette import numbered_colour
 from cvtool.media.frame import Pixels
 from cvtool.predict.colorrl import ColouredInstances
-from cvtool.predict.tiling import nearest_resized
 from cvtool.predict.trained import TrainedPredictor
+from cvtool.predict.upsampling import nearest_resized
 from cvtool.records import Record
 from cvtool.regions import objects_in
 from cvtool.training.data import frame_of

@@ -5,18 +5,16 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import PurePath
 
 import msgspec
 from torch import Tensor
 
-from cvtool.errors import CvtoolError, InputError, UsageError
+from cvtool.errors import CvtoolError, UsageError
 from cvtool.formats.datasets.dataset import blaming, log
 from cvtool.formats.datasets.reading import read_dataset
 from cvtool.formats.datasets.splitting import assign_parts
 from cvtool.media.frame import Frame, settle_size
-from cvtool.media.reading import read_frames
-from cvtool.media.source import Source
+from cvtool.media.reading import frame_at
 from cvtool.predict.classes import choose_labels
 from cvtool.records import ClassTable, Record
 from cvtool.training.settings import Settings
@@ -118,9 +116,6 @@ def _usable(records: list[Record], path: str) -> list[Record]:
 
 
 def frame_of(record: Record) -> Frame:
-    frames = read_frames(Source(record.file, PurePath(os.path.basename(record.file))))
-    frame = next((frame for frame in frames if (frame.index or 0) == (record.frame or 0)), None)
-    if frame is None:
-        raise InputError(f"has no frame {record.frame}")
+    frame = frame_at(record.file, record.frame)
     settle_size(record, frame)
     return frame

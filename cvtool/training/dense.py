@@ -18,7 +18,7 @@ from cvtool.model_spec import ModelSpec
 from cvtool.models.dense import DenseNetwork
 from cvtool.models.parts import total
 from cvtool.models.stages import Trainable
-from cvtool.predict.tiling import nearest_resized
+from cvtool.predict.upsampling import nearest_resized
 from cvtool.records import Mask, Object, Record, Segment
 from cvtool.training import ranks
 from cvtool.training.data import Data, Tensors, frame_of

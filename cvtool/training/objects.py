@@ -14,7 +14,7 @@ from cvtool.masks import paint_ids
 from cvtool.media.frame import Size
 from cvtool.model_spec import ModelSpec
 from cvtool.predict.coco import COCO_CLASSES
-from cvtool.predict.detector import GRID, LONG_SIDE, SHORT_SIDE, seen_size
+from cvtool.predict.detector import GRID, LONG_SIDE, SHORT_SIDE, detector_size
 from cvtool.records import ClassTable, Object, Record
 from cvtool.regions import objects_in
 from cvtool.training import ranks
@@ -86,7 +86,7 @@ class ObjectTask(Task):
         ]
 
     def _seen_size(self, record: Record) -> Size:
-        return seen_size(size_of(record), self.spec)
+        return detector_size(size_of(record), self.spec)
 
     def _decode(self, record: Record) -> Tensors:
         frame, size = frame_of(record), self._seen_size(record)

@@ -13,7 +13,7 @@ from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import Trainable
 from cvtool.models.yolo.loss import yolo_loss
 from cvtool.models.yolo.network import ANCHORS_PER_CELL, STRIDES, Yolo
-from cvtool.predict.detector import seen_size
+from cvtool.predict.detector import detector_size
 from cvtool.predict.yolo import YoloDetector
 from cvtool.training.data import Data, Tensors
 from cvtool.training.detector_starts import refitted_yolo
@@ -81,7 +81,7 @@ def fit_anchors(sizes: Sequence[tuple[float, float]]) -> list[list[float]]:
 def _box_sizes(data: Data, spec: ModelSpec) -> list[tuple[float, float]]:
     sizes = []
     for record in data.train:
-        across, down = np.divide(seen_size(size_of(record), spec), size_of(record))
+        across, down = np.divide(detector_size(size_of(record), spec), size_of(record))
         boxes = (each.box for each in targets_of(record, "detect"))
         sizes += [((right - left) * across, (bottom - top) * down) for left, top, right, bottom in boxes]
     return sizes

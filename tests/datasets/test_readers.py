@@ -9,8 +9,10 @@ from pycocotools import mask as coco_masks
 
 from cvtool.errors import CvtoolError
 from cvtool.formats.datasets.reading import read_dataset
+from cvtool.formats.datasets.tree import files_below
 from cvtool.masks import area_of
 from tests.datasets.samples import boxes, coco, put
+from tests.support import cvtool, write_video
 
 STRIPES = np.repeat([0, 1, 2], [50, 30, 20])[None].repeat(50, 0).astype(np.uint8)
 COLOURS = np.array([[0, 0, 0], [200, 0, 0], [0, 0, 200]], np.uint8)
@@ -204,3 +206,19 @@ def test_results_counted_from_one_fit_a_yolo_truth():
     Path("predictions.json").write_text(json.dumps(results))
     (record,) = read_dataset("predictions.json", about=truth).records
     assert [each.label for each in record.objects] == ["cat", "dog"]
+
+
+def test_parts_may_link_to_the_same_folder_or_to_each_other():
+    for folder, other in (("a", "b"), ("b", "a")):
+        Path("set", folder).mkdir(parents=True)
+        Path("set", folder, "1.png").touch()
+        Path("set", folder, "link").symlink_to(f"../{other}")
+    assert files_below("set") == ["set/a/1.png", "set/a/link/1.png", "set/b/1.png", "set/b/link/1.png"]
+
+
+def test_frames_are_extracted_in_whatever_order_their_records_come():
+    write_video("a.mp4", [np.full((32, 32, 3), 60 * number, np.uint8) for number in range(4)])
+    lines = "".join(json.dumps({"path": "a.mp4", "frame": n, "objects": []}) + "\n" for n in (3, 1))
+    cvtool("convert", "-", "--to", "voc", "-o", "set", stdin=lines.encode())
+    shades = {path.stem: np.mean(Image.open(path)) for path in Path("set").rglob("*.jpg")}
+    assert shades == pytest.approx({"a_000001": 60, "a_000003": 180}, abs=3)

@@ -3,6 +3,7 @@ import threading
 from itertools import islice, pairwise
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -12,7 +13,7 @@ from cvtool.media.video import Video
 from cvtool.motion.passage import shots_of
 from cvtool.predict import skipping
 from cvtool.predict.overlaps import boxes_of
-from cvtool.regions import iou
+from cvtool.regions import mask_iou
 from tests.following.support import RATE, SIZE, Oracle, Stage, follow, jobs, line
 from tests.motion.scenes import ENCODINGS, photo
 from tests.support import write_video
@@ -50,7 +51,7 @@ def test_boxes_and_masks_are_carried_in_the_upright_picture(turns, swerving):
     records = follow(write_video("a.mp4", swerving.frames, rate=RATE, rotation=90 * turns), oracle)
     assert len(oracle.seen) <= 7
     assert worst_error(records, oracle) < 3
-    assert min(iou(r.objects[0].mask, oracle.objects(r.frame)[0].mask) for r in records) > 0.85
+    assert min(mask_iou(r.objects[0].mask, oracle.objects(r.frame)[0].mask) for r in records) > 0.85
 
 
 def test_frames_that_are_left_out_still_give_their_motion(swerving):
@@ -66,7 +67,7 @@ def test_an_object_comes_in_and_goes_out_when_it_does():
     oracle = Oracle(stage, masks=True)
     records = follow(write_video("a.mp4", stage.frames, rate=RATE), oracle)
     assert [len(r.objects) for r in records] == [len(oracle.objects(n)) for n in range(80)]
-    fits = [iou(r.objects[0].mask, oracle.objects(r.frame)[0].mask) for r in records if r.objects]
+    fits = [mask_iou(r.objects[0].mask, oracle.objects(r.frame)[0].mask) for r in records if r.objects]
     assert np.mean(fits) > 0.9
     assert len(oracle.seen) < 30
 
@@ -176,3 +177,44 @@ def test_segments_are_reused_only_while_nothing_moves():
     stage = Stage([(40, 60)] * 10 + line((44, 60), (80, 60), 10))
     records = follow(write_video("a.mp4", stage.frames, rate=RATE), Segmenter())
     assert [r.frame for r in records if r.carried] == list(range(1, 10))
+
+
+@pytest.mark.parametrize("max_gap", [1, 60])
+@pytest.mark.parametrize("start", [1, 27])
+@pytest.mark.parametrize(("size", "corner"), [((8, 8), (100, 100)), ((12, 12), (308, 180))])
+def test_a_small_object_that_stays_a_second_is_seen(size, corner, start, max_gap):
+    stage = Stage([None] * start + [corner] * RATE + [None] * (32 - start), size=size)
+    records = follow(write_video("a.mp4", stage.frames, rate=RATE), Oracle(stage), max_gap=max_gap)
+    reported = [r.frame for r in records if r.objects]
+    assert any(r.objects for r in records if not r.carried)
+    assert np.allclose([reported[0], reported[-1]], [start, start + RATE - 1], atol=RATE / 2)
+
+
+def test_an_object_that_stays_through_a_pause_in_the_recording_is_seen():
+    stage = Stage([None] * 2 + [(100, 100)] * 12 + [None] * 3, size=(12, 12))
+    path = write_video("a.mkv", stage.frames, times=[n / RATE + 2 * (n >= 14) for n in range(17)])
+    assert [r.frame for r in follow(path, Oracle(stage)) if r.objects][-1:] == [13]
+
+
+def test_nothing_is_carried_or_tracked_across_a_change_of_resolution(swerving):
+    wider = [np.pad(frame, ((0, 30), (0, 50), (0, 0))) for frame in swerving.frames[15:]]
+    parts = (write_video("part.ts", some, rate=RATE).read_bytes() for some in (swerving.frames[:15], wider))
+    Path("a.ts").write_bytes(b"".join(parts))
+    oracle = Oracle(swerving, masks=True)
+    records = follow("a.ts", oracle, track=True)
+    assert [(r.width, r.objects[0].track_id) for r in records] == [(320, 1)] * 15 + [(370, 2)] * 26
+    assert {14, 15} <= {*oracle.seen} and len(oracle.seen) < 12
+    assert worst_error(records, oracle) < 3
+
+
+def test_a_number_outlasts_damage_and_nothing_is_carried_over_it():
+    stage = Stage(line((20, 60), (140, 60), 50))
+    whole = write_video("a.ts", stage.frames, rate=RATE, options={"g": "10", "bf": "0"}).read_bytes()
+    with av.open("a.ts") as container:
+        middle = [packet.pos for packet in container.demux()][24]
+    Path("a.ts").write_bytes(whole[:middle] + whole[middle + 188 :])
+    *records, last = follow("a.ts", Oracle(stage), track=True)
+    ((before, after),) = [pair for pair in pairwise(records) if pair[1].frame > pair[0].frame + 1]
+    assert "frames are lost" in last.error
+    assert not before.carried and not after.carried
+    assert {r.objects[0].track_id for r in records} == {1}

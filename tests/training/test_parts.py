@@ -17,7 +17,8 @@ from cvtool.errors import CvtoolError
 from cvtool.media.image import ImageFrame
 from cvtool.models.trainable import Blueprint
 from cvtool.predict.pieces import separate
-from cvtool.predict.tiling import Band, bands_of, run_tiled
+from cvtool.predict.tiling import bands_of, run_tiled
+from cvtool.predict.upsampling import Band
 from cvtool.records import Record
 from cvtool.training import learner
 from cvtool.training.boundary import between_objects

@@ -9,13 +9,14 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from cvtool.api.model import Model, VideoOptions
 from cvtool.backends.hardware import Hardware
 from cvtool.batch.frame_memo import FrameMemo, remembering
 from cvtool.batch.inputs import Inputs
-from tests.support import cvtool
+from tests.support import cvtool, write_video
 from tests.unattended.quick import BrightPixels
 from tests.unattended.support import QUICK, content, quick, save, save_video
 
@@ -90,6 +91,18 @@ def test_a_long_video_goes_on_where_it_stopped():
     quick(*arguments, DIE_AT=30, status=KILLED)
     assert len(quick(*arguments).calls) < 15
     assert "the input was long.mp4" in quick("detect", "in/b.png", *arguments[2:], status=2).stderr
+
+
+def test_skipping_and_tracking_go_on_as_if_never_killed():
+    frames = np.zeros((60, 96, 160, 3), np.uint8)
+    for number, frame in enumerate(frames):
+        frame[8:40, 2 * number :][:, :32] = frame[56:88, 120 - number :][:, : 32 * (number > 20)] = 255
+    arguments = ("detect", write_video("a.mp4", frames), "--skip-still", "--track", "--resume", "-o")
+    unbroken = quick(*arguments, "unbroken.jsonl", "--threads", 1)
+    quick(*arguments, "out.jsonl", "--threads", 1, DIE_AT=len(unbroken.calls) // 2, status=KILLED)
+    assert 1 < len(quick(*arguments, "out.jsonl", "--threads", 2).calls) < len(unbroken.calls)
+    assert content("out.jsonl") == content("unbroken.jsonl")
+    assert b'"carried"' in content("out.jsonl") and b'"track_id":2' in content("out.jsonl")
 
 
 def test_deleted_inputs_are_kept_in_their_place_and_failed_ones_are_retried():

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from cvtool.errors import InputError
 from cvtool.formats.datasets.class_names import ClassNames, read_class_names
-from cvtool.formats.datasets.dataset import BACKGROUND, Dataset, log
+from cvtool.formats.datasets.dataset import Dataset, log
 from cvtool.formats.datasets.mask_files import (
     GREY,
     MaskFile,
@@ -17,7 +17,7 @@ from cvtool.formats.datasets.mask_files import (
     take_size,
 )
 from cvtool.formats.datasets.tree import CLASS_MASK_FOLDERS, Tree
-from cvtool.records import Segment
+from cvtool.records import BACKGROUND, Segment
 
 Meaning = tuple[dict[int, str], dict[int, int | None]]
 """The classes, and the class id of each code that masks may hold, or None for void."""

@@ -10,7 +10,6 @@ from cvtool.records import Record
 
 log = logging.getLogger("cvtool")
 
-BACKGROUND = "background"
 UNNAMED_OBJECT = "object"
 
 

@@ -10,7 +10,6 @@ from pathlib import PurePath
 
 import msgspec
 
-from cvtool.errors import InputError
 from cvtool.formats.datasets.dataset import log
 from cvtool.formats.datasets.tree import IMAGE_FOLDERS, part_named
 from cvtool.formats.line_log import storable, stored_name
@@ -59,7 +58,7 @@ class DatasetWriter(Writer):
             result.prepared = _as_jpeg(result.frame)
 
     def write(self, source: Source, results: Iterator[Result]) -> None:
-        frames: Iterator[Frame] | None = None
+        finder = None
         for result in results:
             record = result.record
             if record.error is not None:
@@ -69,12 +68,10 @@ class DatasetWriter(Writer):
             name, frame = source.name, result.frame
             is_extracted = self.output.folder and (record.frame is not None or source.path == STANDARD_STREAM)
             if frame is None and (is_extracted or not (record.width and record.height)):
-                from cvtool.media.reading import read_frames
+                from cvtool.media.reading import FrameFinder
 
-                frames = frames or read_frames(source)
-                frame = next((each for each in frames if (each.index or 0) == (record.frame or 0)), None)
-                if frame is None:
-                    raise InputError(f"has no frame {record.frame}")
+                finder = finder or FrameFinder(source)
+                frame = finder.at(record.frame)
                 record.width, record.height = frame.size
             if self.output.folder:
                 jpeg = (result.prepared or _as_jpeg(frame)) if frame and is_extracted else None

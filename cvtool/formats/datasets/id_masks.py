@@ -2,7 +2,7 @@
 
 from cvtool.errors import InputError
 from cvtool.formats.datasets.class_names import read_class_names
-from cvtool.formats.datasets.dataset import BACKGROUND, UNNAMED_OBJECT, Dataset
+from cvtool.formats.datasets.dataset import UNNAMED_OBJECT, Dataset
 from cvtool.formats.datasets.mask_files import (
     LegendRow,
     MaskFile,
@@ -14,7 +14,7 @@ from cvtool.formats.datasets.mask_files import (
     take_size,
 )
 from cvtool.formats.datasets.tree import ID_MASK_FOLDERS, Tree
-from cvtool.records import Object
+from cvtool.records import BACKGROUND, Object
 from cvtool.regions import box_of
 
 _VOC_OUTLINE = 255, 0xE0E0C0
@@ -45,7 +45,7 @@ def read(tree: Tree) -> Dataset:
 
 
 def _objects(file: MaskFile, rows: dict[int, LegendRow]) -> list[Object]:
-    objects = []
+    objects, masks = [], file.runs.masks()
     for value, area in file.areas.items():
         if value == 0 or (value, (file.colours or {}).get(value)) == _VOC_OUTLINE:
             continue
@@ -54,7 +54,7 @@ def _objects(file: MaskFile, rows: dict[int, LegendRow]) -> list[Object]:
                 f"{file.path} holds the value {value}, which the legend does not list; "
                 "add a row for it to legend.csv"
             )
-        row, mask = rows[value], file.runs.mask([value])
+        row, mask = rows[value], masks[value]
         objects.append(
             Object(
                 label=row.label,

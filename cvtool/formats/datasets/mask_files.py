@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from PIL import Image
 
+from cvtool.cores import available_cores
 from cvtool.errors import InputError
 from cvtool.formats.datasets.dataset import blaming, log
 from cvtool.formats.datasets.tables import delimiter_of_header, table_rows
@@ -63,7 +64,7 @@ def load_mask(path: str) -> MaskFile:
 
 
 def load_masks(paths: Collection[str]) -> list[MaskFile]:
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(8, available_cores())) as pool:
         return list(pool.map(load_mask, paths))
 
 

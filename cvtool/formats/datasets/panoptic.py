@@ -1,6 +1,7 @@
 """COCO's panoptic files: JSON that describes segments, and a folder of pictures of their ids."""
 
 import os
+from collections.abc import Iterator
 from functools import partial
 
 import msgspec
@@ -61,27 +62,31 @@ def _read_file(tree: Tree, file: str, content: bytes) -> Dataset:
     for annotation, mask in zip(wanted, masks, strict=True):
         record = records[str(annotation.image_id)]
         take_size(record, mask)
-        record.segments = [_segment(info, mask, classes, things) for info in annotation.segments_info]
+        record.segments = list(_segments(annotation, mask, classes, things))
     return Dataset(list(records.values()), classes, "panoptic")
 
 
-def _segment(info: SegmentInfo, mask: MaskFile, classes: dict[int, str], things: set[int]) -> Segment:
-    # An id's lowest byte is red, whereas a colour's is blue.
-    value = info.id if mask.is_indexed else int.from_bytes(info.id.to_bytes(3, "little"))
-    if info.category_id not in classes:
-        raise InputError(
-            f"segment {info.id} is of category {info.category_id}, which the file does not list; "
-            "add that to its categories"
+def _segments(
+    annotation: Annotation, mask: MaskFile, classes: dict[int, str], things: set[int]
+) -> Iterator[Segment]:
+    masks = mask.runs.masks()
+    for info in annotation.segments_info:
+        # An id's lowest byte is red, whereas a colour's is blue.
+        value = info.id if mask.is_indexed else int.from_bytes(info.id.to_bytes(3, "little"))
+        if info.category_id not in classes:
+            raise InputError(
+                f"segment {info.id} is of category {info.category_id}, which the file does not list; "
+                "add that to its categories"
+            )
+        if value not in mask.areas:
+            raise InputError(f"segment {info.id} is not in {mask.path}")
+        yield Segment(
+            label=classes[info.category_id],
+            class_id=info.category_id,
+            score=info.score,
+            thing=info.category_id in things,
+            area=mask.areas[value],
+            mask=masks[value],
+            id=info.id,
+            crowd=bool(info.iscrowd),
         )
-    if value not in mask.areas:
-        raise InputError(f"segment {info.id} is not in {mask.path}")
-    return Segment(
-        label=classes[info.category_id],
-        class_id=info.category_id,
-        score=info.score,
-        thing=info.category_id in things,
-        area=mask.areas[value],
-        mask=mask.runs.mask([value]),
-        id=info.id,
-        crowd=bool(info.iscrowd),
-    )

@@ -1,11 +1,11 @@
 """A seeded split into parts that never has the same picture on both sides."""
 
-import hashlib
 import os
 import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from cvtool.checksums import sha256_of
 from cvtool.records import Record
 
 
@@ -41,13 +41,8 @@ def _identical_files(records: Sequence[Record]) -> list[list[Record]]:
     sizes = {file: os.path.getsize(file) for file in files if os.path.isfile(file)}
     files_of_size = Counter(sizes.values())
     # Only files of equal size can be identical, so few need to be read.
-    contents = {file: _digest(file) for file, size in sizes.items() if files_of_size[size] > 1}
+    contents = {file: sha256_of(file) for file, size in sizes.items() if files_of_size[size] > 1}
     groups = defaultdict(list)
     for record in sorted(records, key=lambda record: record.file):
         groups[contents.get(record.file, record.file)].append(record)
     return list(groups.values())
-
-
-def _digest(file: str) -> str:
-    with open(file, "rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()

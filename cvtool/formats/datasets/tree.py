@@ -13,7 +13,8 @@ from pathlib import Path, PurePath
 from cvtool.errors import InputError
 from cvtool.formats.datasets.dataset import Dataset, blaming
 from cvtool.media.kinds import IMAGE_SUFFIXES
-from cvtool.media.source import STANDARD_STREAM, Source
+from cvtool.media.source import STANDARD_STREAM
+from cvtool.media.walk import walk
 from cvtool.wording import examples
 
 IMAGE_FOLDERS = frozenset("images image imgs img jpegimages pngimages img_dir".split())
@@ -174,19 +175,12 @@ class Tree:
 
 
 def files_below(root: str) -> list[str]:
-    """Sorted, through links, without hidden files and archivers' clutter."""
-    found: list[str] = []
-    for folder, subfolders, names in os.walk(root or os.curdir, onerror=_refuse, followlinks=True):
-        real = Path(folder).resolve()
-        subfolders[:] = [
-            name
-            for name in subfolders
-            if not name.startswith((".", "__MACOSX", "@eaDir"))
-            and not real.is_relative_to(Path(folder, name).resolve())
-        ]
-        prefix = os.path.join(folder, "") if root else os.path.join(folder, "")[2:]
-        found += [prefix + name for name in names if not name.startswith(".")]
-    return sorted(found)
+    """Sorted, and by every route: a set may well link its parts to one folder of images."""
+    found = dict(walk(root, by_every_route=True))
+    for folder, why in found.items():
+        if why:
+            raise InputError(f"{folder}: {why}")
+    return list(found)
 
 
 def part_named(name: str) -> str | None:
@@ -212,10 +206,10 @@ def read_lines(file: str) -> list[str]:
 
 def picture_size(file: str) -> tuple[int, int]:
     """Width and height as a viewer shows them."""
-    from cvtool.media.reading import read_frames
+    from cvtool.media.reading import frame_at
 
     with blaming(file):
-        return next(read_frames(Source(file, PurePath(file)))).size
+        return frame_at(file).size
 
 
 def _pictures_in(files: Iterable[str]) -> list[str]:
@@ -224,7 +218,3 @@ def _pictures_in(files: Iterable[str]) -> list[str]:
 
 def _is_structural(folder: str) -> bool:
     return bool(part_named(folder)) or folder.lower() in _LABEL_FOLDERS
-
-
-def _refuse(error: OSError) -> None:
-    raise error

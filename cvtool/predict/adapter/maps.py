@@ -9,7 +9,7 @@ from cvtool.backends.network import Array
 from cvtool.masks import Patch
 from cvtool.media.frame import Size
 from cvtool.predict.adapter.pictures import View, interpolated
-from cvtool.predict.tiling import Band
+from cvtool.predict.upsampling import Band
 from cvtool.records import Mask
 
 _VALUES_AT_ONCE = 1 << 22

@@ -9,7 +9,7 @@ from PIL import Image
 from cvtool.backends.network import Array
 from cvtool.media.frame import Frame, Size, check_size
 from cvtool.models.adapter.preparation import BILINEAR, PADDING, Preparation
-from cvtool.predict.tiling import between
+from cvtool.predict.upsampling import between
 
 # Past this many pixels, a JPEG is decoded at a fraction of its size, though never below twice what is needed.
 _LARGE = 4_000_000

@@ -170,7 +170,6 @@ def _found(path: str) -> list[Record]:
         raise CvtoolError(f"{path}: no such file or folder")
     if os.path.isdir(path):
         files = [file for file in files_below(path) if PurePath(file).suffix.lower() in VIDEO_SUFFIXES]
-        files = [file for file in files if os.path.isfile(file) or not os.path.exists(file)]  # no pipes
     else:
         files = listed_videos(path) if path.lower().endswith(LIST_SUFFIXES) else [path]
     return [Record.about(file) for file in files]
