@@ -9,7 +9,7 @@ from msgspec import Struct
 from cvtool.errors import CvtoolError, reason
 
 FORMAT_VERSION = 1
-SPEC_FILE, WEIGHTS_FILE = "model.json", "model.safetensors"
+SPEC_FILE, WEIGHTS_FILE, RANGES_FILE = "model.json", "model.safetensors", "ranges.npz"
 
 
 class Clips(Struct, kw_only=True, omit_defaults=True):

@@ -40,6 +40,10 @@ class Weights(Protocol):
     def cache(self) -> Path:
         """Where things made from these weights are kept."""
 
+    @property
+    def ranges_file(self) -> Path:
+        """Where their calibration ranges are, if they have any."""
+
     def folder(self) -> Path:
         """The files themselves. May be slow, so it is called only to build the network."""
 

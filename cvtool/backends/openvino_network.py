@@ -3,21 +3,27 @@
 import logging
 import os
 import platform
+import zlib
+from collections.abc import Mapping
 from queue import LifoQueue
+from typing import TYPE_CHECKING
 
 import numpy as np
 import openvino
 
 from cvtool.backends import compiled_cache
 from cvtool.backends.hardware import Hardware
-from cvtool.backends.network import Array, Recipe, Unconvertible
-from cvtool.errors import CvtoolError, reason
+from cvtool.backends.network import Array, Recipe, Unconvertible, Weights
+from cvtool.errors import CvtoolError, UsageError, reason
 from cvtool.status import slow_step
+
+if TYPE_CHECKING:
+    from cvtool.backends.ranges import Channels
 
 _TYPES = {"fp32": "f32", "bf16": "bf16", "fp16": "f16"}
 _ISA_LIMITS = ("ONEDNN_MAX_CPU_ISA", "OV_CPU_MAX_ISA")
 # Every new picture size adds kernels to a cache. Unbounded, memory would grow with a mixed folder.
-_KERNELS_KEPT = 256
+_KERNELS_KEPT = 2048
 
 
 class OpenVinoNetwork:
@@ -27,16 +33,19 @@ class OpenVinoNetwork:
         core = openvino.Core()
         abilities = core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         precision = _choose_precision(hardware.precision, abilities)
+        calibration = _calibration(recipe.weights, hardware.precision)
         processor = core.get_property("CPU", "FULL_DEVICE_NAME"), platform.machine(), abilities
-        is_asked = hardware.precision == precision != "fp32"
-        target = (precision, is_asked, openvino.__version__, processor, *map(os.environ.get, _ISA_LIMITS))
+        choice = precision, hardware.precision, zlib.crc32(calibration)
+        target = (choice, openvino.__version__, processor, *map(os.environ.get, _ISA_LIMITS))
         *self._blobs, stage_types = compiled_cache.read_or_build(
-            compiled_cache.entry_path(recipe, target), lambda: _compile(core, recipe, precision, is_asked)
+            compiled_cache.entry_path(recipe, target),
+            lambda: _compile(core, recipe, precision, hardware.precision, calibration),
         )
         if not self._blobs:
             raise Unconvertible
         # One picture in a large network keeps about four cores busy, and each further stream costs memory.
-        usual = hardware.threads if recipe.is_small else max(1, hardware.threads // 4)
+        # A second picture fills the gaps between the first one's layers.
+        usual = hardware.threads if recipe.is_small else max(2, hardware.threads // 4)
         streams = min(hardware.batch_size or usual, hardware.threads)
         settings = {
             "NUM_STREAMS": streams,
@@ -68,26 +77,61 @@ class OpenVinoNetwork:
 
 
 def _choose_precision(asked: str, abilities: list[str]) -> str:
-    if asked == "auto":
-        return "bf16" if "BF16" in abilities else "fp32"
-    if asked.upper() not in abilities:
+    """Of the layers that do not run in int8."""
+    if asked != "auto" and asked.upper() not in abilities:
         raise CvtoolError(f"this processor has no {asked} arithmetic; leave --precision at auto")
+    if asked in ("auto", "int8"):
+        return "bf16" if "BF16" in abilities else "fp32"
     return asked
 
 
-def _compile(core: openvino.Core, recipe: Recipe, precision: str, is_asked: bool) -> list[bytes]:
+def _calibration(weights: Weights, asked: str) -> bytes:
+    """The file of ranges, unread until something is compiled. Empty unless int8 is in question."""
+    # int8's speed and accuracy are known on x86 only.
+    is_wanted = asked == "int8" or (asked == "auto" and platform.machine() == "x86_64")
+    if is_wanted and weights.ranges_file.is_file():
+        return weights.ranges_file.read_bytes()
+    if asked == "int8":
+        raise UsageError(
+            f"{weights.name} has no calibration ranges, which int8 needs; leave --precision at auto "
+            "(`cvtool finetune` calibrates the models that it trains)"
+        )
+    return b""
+
+
+def _int8_layers(calibration: bytes, weights: Weights, asked: str) -> Mapping[str, "Channels"]:
+    from cvtool.backends.ranges import Ranges
+
+    ranges = Ranges.fitting(calibration, weights.folder()) if calibration else None
+    if ranges is None and asked == "int8":
+        raise CvtoolError(
+            f"{weights.ranges_file} is damaged or was made for other weights; leave --precision at auto"
+        )
+    return ranges.layers if ranges and (ranges.is_default or asked == "int8") else {}
+
+
+def _compile(
+    core: openvino.Core, recipe: Recipe, precision: str, asked: str, calibration: bytes
+) -> list[bytes]:
     """One blob per stage, then the list of their precisions. None if the network is left to torch."""
     with slow_step(f"Compiling {recipe.weights.name} for this processor (once)"):
+        layers = _int8_layers(calibration, recipe.weights, asked)
         from cvtool.backends.openvino_conversion import convert_stages
+        from cvtool.backends.openvino_int8 import quantise
         from cvtool.backends.openvino_trials import check_conversion
+        from cvtool.models.folding import fold_batch_norms
 
         network = recipe.build()
+        if layers:  # OpenVINO's own folding loses the names by which layers are found
+            fold_batch_norms(network)
         blobs, stage_types = [], []
         try:
             converted = list(convert_stages(network))
             check_conversion(core, converted, network.trials)
             for model, stage in converted:
-                in_fp32 = stage.needs_fp32 or (stage.prefers_fp32 and not is_asked)
+                in_fp32 = stage.needs_fp32 or (stage.prefers_fp32 and asked == "auto")
+                if layers:  # every processor with bf16 has VNNI
+                    quantise(model, type(stage).__name__, layers, has_vnni=precision == "bf16")
                 stage_types.append(_TYPES["fp32" if in_fp32 else precision])
                 compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": stage_types[-1]})
                 blobs.append(compiled.export_model().getvalue())

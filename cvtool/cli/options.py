@@ -217,23 +217,29 @@ threads = click.option(
     metavar="N",
     help="Cores to use.  [default: all, within the container's quota]",
 )
-device = together(
-    click.option(
-        "--device",
-        default="auto",
-        callback=_check_device,
-        envvar="CVTOOL_DEVICE",
-        metavar="[auto|cpu|cuda[:N]|mps]",
-        help="auto takes a CUDA GPU if there is one.",
-    ),
-    click.option(
-        "--precision",
-        type=click.Choice(["auto", "fp32", "bf16", "fp16"]),
-        default="auto",
-        envvar="CVTOOL_PRECISION",
-        help="auto takes the fastest that keeps accuracy.",
-    ),
-)
+
+
+def _device_with(*precisions: str) -> Decorator:
+    return together(
+        click.option(
+            "--device",
+            default="auto",
+            callback=_check_device,
+            envvar="CVTOOL_DEVICE",
+            metavar="[auto|cpu|cuda[:N]|mps]",
+            help="auto takes a CUDA GPU if there is one.",
+        ),
+        click.option(
+            "--precision",
+            type=click.Choice(["auto", "fp32", "bf16", "fp16", *precisions]),
+            default="auto",
+            envvar="CVTOOL_PRECISION",
+            help="auto takes the fastest that keeps accuracy.",
+        ),
+    )
+
+
+device, training_device = _device_with("int8"), _device_with()
 hardware = together(
     device,
     threads,

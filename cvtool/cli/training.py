@@ -64,7 +64,7 @@ run_options = shared.together(
     ),
     click.option("--resume", is_flag=True, help="Continue the run in RUN, if there is one."),
     shared.overwrite,
-    shared.device,
+    shared.training_device,
     shared.threads,
     shared.verbosity,
 )

@@ -12,7 +12,7 @@ from typing import Any
 
 from cvtool.checksums import checksum
 from cvtool.errors import CvtoolError, UsageError, reason, suggestion
-from cvtool.model_spec import SPEC_FILE, ModelSpec
+from cvtool.model_spec import RANGES_FILE, SPEC_FILE, ModelSpec
 from cvtool.predict import hub
 from cvtool.predict.adapter.spec import adapted_spec, head_of
 from cvtool.predict.catalogue import BUILT_IN, ModelCard
@@ -40,6 +40,7 @@ class Checkpoint(ABC):
     name: str
     source: str
     cache: Path
+    ranges_file: Path
     card: ModelCard | None = None
 
     @property
@@ -130,6 +131,7 @@ class HubCheckpoint(Checkpoint):
             (card for card in BUILT_IN.values() if card.hub_id == hub_id), None
         )
         self.cache = cache_root() / "models" / hub_id.replace("/", "--")
+        self.ranges_file = Path(__file__).parent / "ranges" / f"{self.cache.name}.npz"
 
     @property
     def identity(self) -> str:
@@ -159,6 +161,7 @@ class LocalCheckpoint(Checkpoint):
         self.source = str(folder.resolve())
         place = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
         self.cache = cache_root() / "local" / place
+        self.ranges_file = folder / RANGES_FILE
 
     @property
     def identity(self) -> str:

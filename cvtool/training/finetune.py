@@ -15,7 +15,7 @@ from cvtool.model_spec import ModelSpec
 from cvtool.models.stages import Trainable
 from cvtool.models.trainable import Blueprint
 from cvtool.models.weights import read_weights
-from cvtool.training import ranks
+from cvtool.training import calibration, ranks
 from cvtool.training.data import Data, Limit
 from cvtool.training.launch import Launch
 from cvtool.training.learner import Learner, for_training, mixed_precision
@@ -25,6 +25,7 @@ from cvtool.training.settings import Settings
 from cvtool.training.state import State, on_host, read_state
 from cvtool.training.task import Task
 from cvtool.training.tasks import trainer_of
+from cvtool.training.validation import Validation
 
 # Shares of --max-time, by which checking the data and then the probe make do with what they have seen.
 _CHECKING_ENDS, _PROBING_ENDS = 1 / 5, 1 / 3
@@ -75,10 +76,15 @@ def finetune(
             listener.note(f"{data.summary}; {state.spec.description}, {hardware.precision} on {place}")
             listener.note(f"resuming at step {state.step:,}" if folder.is_resuming else state.freezing.reason)
         max_time = state.settings.max_time
+        leaving = task.closing_seconds / 2
+        task.closing_seconds += calibration.TIME_SHARE * (max_time or 0)
         loop.run(hardware, max_time and began + max_time)
         if folder:
             learner.model.load_state_dict(read_weights(folder.path))
             folder.write(REPORT_FILE, validation.report_page(folder.path.name, state))
+            if isinstance(validation, Validation) and state.spec.architecture != "transformers":
+                deadline = max_time and began + max_time - leaving
+                calibration.calibrate(learner.model, validation, data.train, folder, deadline)
     assert state.best
     return state.best
 

@@ -10,11 +10,11 @@ from safetensors import SafetensorError, safe_open
 
 from cvtool.atomic import atomic_file
 from cvtool.errors import CvtoolError, UsageError, reason
-from cvtool.model_spec import SPEC_FILE, WEIGHTS_FILE
+from cvtool.model_spec import RANGES_FILE, SPEC_FILE, WEIGHTS_FILE
 
 STATE_FILE, HISTORY_FILE, REPORT_FILE = "state.safetensors", "history.jsonl", "report.html"
 # In the order of removal: whatever a kill leaves is known for a run's, and is not resumed from.
-_FILES = (STATE_FILE, WEIGHTS_FILE, HISTORY_FILE, REPORT_FILE, SPEC_FILE)
+_FILES = (STATE_FILE, WEIGHTS_FILE, RANGES_FILE, HISTORY_FILE, REPORT_FILE, SPEC_FILE)
 
 
 class RunFolder(ExitStack):

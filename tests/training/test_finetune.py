@@ -32,6 +32,7 @@ def test_classify_learns_and_its_run_can_be_trained_on():
         "history.jsonl",
         "model.json",
         "model.safetensors",
+        "ranges.npz",
         "report.html",
         "state.safetensors",
     ]
@@ -61,6 +62,9 @@ def test_segment_learns_and_labels_a_large_picture_without_seams(architecture):
         "finetune", "segment", data, "-m", architecture, "-o", "run", "--epochs", 14, "--batch-size", 4
     )
     assert agreed_score(run, "segment", data, "miou") > 0.75
+    if architecture == "unet":
+        (scores,) = cvtool("eval", "-m", "run", f"{data}/val", "--precision", "int8").records
+        assert 0 < abs(scores["miou"] - run.records[-1]["miou"]) < 0.02
 
     picture, classes = samples.shapes(np.random.default_rng(1), 300, 2100)
     picture.save("large.png")

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from transformers import Sam2Model
 
 from cvtool.models.layers import Normalize
+from cvtool.models.sam.hiera import Block, linear_of
 from cvtool.models.stages import Stage
 
 
@@ -18,7 +19,7 @@ class ImageEncoder(Stage):
         self.normalize = Normalize()
         self.patches = hiera.patch_embed
         self.register_buffer("positions", hiera._get_pos_embed(sam.backbone_feature_sizes[0]).contiguous())
-        self.blocks = hiera.blocks
+        self.blocks = nn.ModuleList(map(Block, hiera.blocks))
         self.stage_ends = hiera.stage_ends
         coarsest, coarse, middle, fine = neck.convs
         self.fine = _as_linear(fine, sam.mask_decoder.conv_s0)
@@ -31,7 +32,8 @@ class ImageEncoder(Stage):
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """(B, S, S, 3) uint8 RGB to features at strides 4, 8 and 16, each grouped as `_by_token` says."""
-        tokens = self.patches(self.normalize(pixels)) + self.positions
+        patches = self.patches(self.normalize(pixels))
+        tokens = (patches.flatten(1, 2) + self.positions.flatten(1, 2)).reshape(patches.shape)
         stages = []
         for index, block in enumerate(self.blocks):
             tokens = block(tokens)
@@ -60,6 +62,4 @@ def _as_linear(first: Any, second: Any = None) -> nn.Linear:
     weight, bias = first.weight.flatten(1), first.bias
     if second is not None:
         weight, bias = second.weight.flatten(1) @ weight, second.weight.flatten(1) @ bias + second.bias
-    layer = nn.Linear(weight.shape[1], weight.shape[0])
-    layer.load_state_dict({"weight": weight, "bias": bias})
-    return layer
+    return linear_of(weight, bias)
