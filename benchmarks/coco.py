@@ -1,15 +1,24 @@
 """Scores records on the COCO sample with pycocotools, and races cvtool against transformers there."""
 
 import json
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from benchmarks.harness import CVTOOL, ROOT, at_least, data, has_bf16, scratch, side_by_side
+from benchmarks.harness import CVTOOL, ROOT, at_least, data, has_bf16, measure, scratch, side_by_side
+
+AVX2_ONLY = {
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "OV_CPU_MAX_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+}
 
 
 def images() -> list[Path]:
@@ -48,17 +57,31 @@ def average_precision(records: Path, kind: str) -> float:
 
 
 def race(command: str, files: Sequence[Path], threshold: float, target: float) -> None:
-    """Without bf16 arithmetic, `target` is halved."""
-    masks = command == "instances"
-    shared = [*files, "--threshold", threshold]
-    peer = [sys.executable, ROOT / "benchmarks/peers/transformers_predict.py", *shared, *["--masks"] * masks]
-    commands = {"cvtool": [*CVTOOL, command, *shared], "transformers": peer}
-    if has_bf16():
-        commands["transformers tuned"] = [*peer, "--tuned"]
+    """`target` is halved without bf16 arithmetic. Start-up would flatter cvtool on so few files, so each
+    tool's time for the first file alone is taken off."""
+    masks, is_modern = command == "instances", has_bf16() and not AVX2_ONLY.items() <= os.environ.items()
+    peer = [sys.executable, ROOT / "benchmarks/peers/transformers_predict.py", *["--masks"] * masks]
+    tools = {"cvtool": [*CVTOOL, command], "transformers": peer}
+    if is_modern:
+        tools["transformers tuned"] = [*peer, "--tuned"]
     print(f"{command}, {len(files)} images")
+    measure([*CVTOOL, command, files[0]])  # compiles for this processor
+    commands = {name: [*tool, "--threshold", threshold, *files] for name, tool in tools.items()}
+    commands |= {f"{name}, one": [*tool, "--threshold", threshold, files[0]] for name, tool in tools.items()}
     with scratch() as folder:
         costs = side_by_side(commands, stdout_folder=folder)
-        for name in commands:
-            print(f"  {name}: AP {average_precision(folder / name, 'segm' if masks else 'bbox'):.1f}")
-    speedup = costs["transformers"].seconds / costs["cvtool"].seconds
-    at_least("times the throughput of transformers", speedup, target if has_bf16() else target / 2)
+        each = {
+            name: (costs[name].seconds - costs[f"{name}, one"].seconds) / (len(files) - 1) for name in tools
+        }
+        for name in tools:
+            score = average_precision(folder / name, "segm" if masks else "bbox")
+            print(f"  {name}: {1000 * each[name]:.0f} ms for each further image, AP {score:.1f}")
+    speedup = each["transformers"] / each["cvtool"]
+    at_least("times the throughput of transformers", speedup, target if is_modern else target / 2)
+
+
+def with_avx2_only(part: Callable[[], None]) -> Callable[[], None]:
+    """`part`, with every library that it starts held to the instructions of an older processor."""
+    limited = patch.dict(os.environ, AVX2_ONLY)(part)
+    limited.__name__ = f"{part.__name__}_avx2"
+    return limited

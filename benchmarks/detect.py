@@ -19,12 +19,12 @@ print(pipeline("object-detection", model="facebook/detr-resnet-50")(sys.argv[1],
 
 def accuracy() -> None:
     with scratch() as folder:
-        measure([*CVTOOL, "detect", data("coco-val/images"), "--threshold", 0], folder / "records")
-        at_least("box AP", coco.average_precision(folder / "records", "bbox"), 42.5)
+        cost = measure([*CVTOOL, "detect", data("coco-val/images"), "--threshold", 0], folder / "records")
+        at_least(f"box AP ({cost})", coco.average_precision(folder / "records", "bbox"), 42.5)
 
 
 def throughput() -> None:
-    coco.race("detect", coco.images(), threshold=0, target=5)
+    coco.race("detect", coco.images()[::4], threshold=0, target=8)
 
 
 def one_photo() -> None:
@@ -65,4 +65,4 @@ def memory() -> None:
 
 if __name__ == "__main__":
     measure([*CVTOOL, "models", "pull", "detr-resnet-50"])
-    run_parts(accuracy, throughput, one_photo, memory)
+    run_parts(accuracy, throughput, *map(coco.with_avx2_only, (accuracy, throughput)), one_photo, memory)

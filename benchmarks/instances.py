@@ -11,13 +11,15 @@ from benchmarks.harness import CVTOOL, at_least, at_most, data, measure, run_par
 
 def accuracy() -> None:
     with scratch() as folder:
-        measure([*CVTOOL, "instances", data("coco-val/images"), "--threshold", 0.5], folder / "records")
-        at_least("mask AP", coco.average_precision(folder / "records", "segm"), 37)
+        cost = measure(
+            [*CVTOOL, "instances", data("coco-val/images"), "--threshold", 0.5], folder / "records"
+        )
+        at_least(f"mask AP ({cost})", coco.average_precision(folder / "records", "segm"), 37)
 
 
 def throughput() -> None:
-    """Every fifth image, since transformers takes a quarter of an hour for all."""
-    coco.race("instances", coco.images()[::5], threshold=0.5, target=4)
+    """Every twelfth image, since transformers takes a quarter of an hour for all."""
+    coco.race("instances", coco.images()[::12], threshold=0.5, target=6)
 
 
 def redaction() -> None:
@@ -68,4 +70,4 @@ def large_photo() -> None:
 
 if __name__ == "__main__":
     measure([*CVTOOL, "models", "pull", "detr-resnet-50", "sam2.1-hiera-tiny"])
-    run_parts(accuracy, throughput, redaction, large_photo)
+    run_parts(accuracy, throughput, *map(coco.with_avx2_only, (accuracy, throughput)), redaction, large_photo)
