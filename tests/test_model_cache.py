@@ -1,6 +1,7 @@
 """Downloading, compiling and caching models, and `cvtool models`."""
 
 import hashlib
+import json
 import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -78,6 +79,20 @@ def test_a_model_is_fetched_once_and_mended_when_damaged(hub):
     assert (listed["some/detr"]["state"], listed["detr-resnet-50"]["state"]) == ("compiled", "not downloaded")
     cvtool("models", "remove", "some/detr")
     assert not os.listdir("cache/models")
+
+
+def test_a_model_that_needs_a_prompt_is_refused_before_its_weights_are_fetched(hub):
+    config = {"model_type": "owlv2", "architectures": ["Owlv2ForObjectDetection"]}
+    Path("published/config.json").write_text(json.dumps(config))
+    assert "by itself" in cvtool("detect", "a.png", "-m", "some/detr", status=1).stderr
+    assert all(path.endswith("config.json") for path in hub)
+
+
+def test_a_download_that_is_then_refused_is_listed(hub):
+    Path("published/preprocessor_config.json").unlink(missing_ok=True)
+    Path("published/config.json").write_text(json.dumps({"architectures": ["ViTForImageClassification"]}))
+    cvtool("models", "pull", "some/detr", status=1)
+    assert cvtool("models", "list").records[-1]["state"] == "unusable"
 
 
 def test_an_unknown_model_is_one_line(hub):

@@ -46,7 +46,7 @@ def list_models(to: str | None) -> None:
 
     from cvtool.predict import inventory
 
-    descriptions = [inventory.describe(checkpoint) for checkpoint in inventory.known_models()]
+    descriptions = inventory.known_models()
     if not _wants_table(to):
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(descriptions))
         return

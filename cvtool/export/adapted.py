@@ -32,8 +32,9 @@ from cvtool.export.resampling import FILTERS, resized
 from cvtool.export.scenes import owners_of, segments
 from cvtool.export.whole_pictures import class_results
 from cvtool.models.adapter.preparation import PADDING, Preparation
-from cvtool.predict.adapter.predictors import Adapted, AdaptedClassifier, BoxFinder, PixelLabeller
+from cvtool.predict.adapter.predictors import Adapted, AdaptedClassifier, BoxFinder
 from cvtool.predict.adapter.queries import LEAST_KEPT, SceneParser
+from cvtool.predict.adapter.semantic import PixelLabeller
 
 
 def probabilities(classifier: AdaptedClassifier) -> Results:

@@ -14,8 +14,9 @@ from cvtool.errors import UsageError
 from cvtool.export import adapted, dense, detectors, object_masks, whole_pictures
 from cvtool.export.ports import BOXES, Results
 from cvtool.predict import tasks
-from cvtool.predict.adapter.predictors import AdaptedClassifier, BoxFinder, PixelLabeller
+from cvtool.predict.adapter.predictors import AdaptedClassifier, BoxFinder
 from cvtool.predict.adapter.queries import SceneParser
+from cvtool.predict.adapter.semantic import PixelLabeller
 from cvtool.predict.boundary import BoundaryInstances
 from cvtool.predict.box_masks import BoxMasks
 from cvtool.predict.checkpoint import find_checkpoint

@@ -11,20 +11,24 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from cvtool.errors import CvtoolError, reason
+from cvtool.models.weight_files import weight_files
 
 
 def read_weights(folder: Path) -> dict[str, Tensor]:
-    safe, pickled = folder / "model.safetensors", folder / "pytorch_model.bin"
+    return {name: tensor for file in weight_files(folder) for name, tensor in _read(file).items()}
+
+
+def _read(file: Path) -> dict[str, Tensor]:
     try:
-        if safe.exists():
-            return load_file(safe)
-        return dict(torch.load(pickled, map_location="cpu", weights_only=True))
+        if file.suffix == ".safetensors":
+            return load_file(file)
+        return dict(torch.load(file, map_location="cpu", weights_only=True))
     except UnpicklingError as error:
         raise CvtoolError(
-            f"{pickled} is damaged or holds code, which is never run; get it again, best as model.safetensors"
+            f"{file} is damaged or holds code, which is never run; get it again, best as model.safetensors"
         ) from error
     except (OSError, EOFError, RuntimeError, SafetensorError) as error:
-        raise CvtoolError(f"cannot read the weights in {folder}: {reason(error)}") from error
+        raise CvtoolError(f"cannot read the weights in {file.parent}: {reason(error)}") from error
 
 
 def renamed(weights: Mapping[str, Tensor], rules: Sequence[tuple[str, str]]) -> dict[str, Tensor]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from cvtool.predict.coco import COCO_CLASSES, COCO_STUFF, DENSE_COCO_CLASSES
+from cvtool.predict.coco import COCO_CLASSES, COCO_STUFF, DENSE_COCO_CLASSES, DENSE_COCO_PANOPTIC
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,9 @@ DEFAULT_MASK_MODEL = "sam2.1-hiera-tiny"
 DEFAULT_MAX_SKIP = 1.0
 # Far below a detector's own: a blurred lamp post costs nothing, and a missed person is a leak.
 REDACTION_THRESHOLD = 0.2
+# DETR's COCO scores run high: at 0.5 more than half of its boxes are wrong, and F1 peaks near 0.9.
+# A checkpoint that somebody trained on other classes does not say where its own peak is.
+DETR_COCO_THRESHOLD = 0.9
 
 BUILT_IN = {
     "detr-resnet-50": ModelCard(
@@ -107,7 +110,7 @@ BUILT_IN = {
             "MIT",
             f"EoMT {size}, trained on COCO's things and stuff",
             f"{score} PQ on COCO val2017",
-            dict(enumerate((COCO_CLASSES | COCO_STUFF).values())),
+            DENSE_COCO_PANOPTIC,
             is_adapted=True,
         )
         for size, variant, score in [

@@ -13,6 +13,7 @@ from typing import Any
 from cvtool.checksums import checksum
 from cvtool.errors import CvtoolError, UsageError, reason, suggestion
 from cvtool.model_spec import RANGES_FILE, SPEC_FILE, ModelSpec
+from cvtool.models.weight_files import WEIGHTS_FILES, weight_files
 from cvtool.predict import hub
 from cvtool.predict.adapter.spec import adapted_spec, head_of
 from cvtool.predict.catalogue import BUILT_IN, ModelCard
@@ -21,8 +22,8 @@ from cvtool.predict.timm_models import timm_hub_id, timm_spec
 from cvtool.predict.video_models import SIZES, TRANSFORMERS_TYPES, built_in_spec, transformers_spec
 from cvtool.wording import examples
 
-TASK_OF_MODEL_TYPE = {"detr": "detect", "sam2": "masks", "sam2_video": "masks", "timm": "classify"}
-TASK_OF_MODEL_TYPE |= dict.fromkeys(TRANSFORMERS_TYPES, "embed")
+_TASK_OF_MODEL_TYPE = {"detr": "detect", "sam2": "masks", "sam2_video": "masks", "timm": "classify"}
+_TASK_OF_MODEL_TYPE |= dict.fromkeys(TRANSFORMERS_TYPES, "embed")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
@@ -74,6 +75,10 @@ class Checkpoint(ABC):
         path = self._settings_folder() / name
         return _read_settings(path) if path.exists() else {}
 
+    def processor_settings(self) -> dict[str, Any]:
+        nested = self.settings(hub.PROCESSORS_FILE).get("image_processor")
+        return nested if isinstance(nested, dict) else self.settings(hub.PROCESSOR_FILE)
+
     @cached_property
     def task(self) -> str:
         if self.card:
@@ -98,7 +103,7 @@ class Checkpoint(ABC):
 
     def encoder_spec(self) -> ModelSpec:
         """Of a DINOv2 or a VideoMAE."""
-        return transformers_spec(self.settings("config.json"), self.settings(hub.PROCESSOR_FILE), self.name)
+        return transformers_spec(self.settings("config.json"), self.processor_settings(), self.name)
 
     def require_task(self, *tasks: str) -> None:
         if self.task not in tasks:
@@ -111,13 +116,13 @@ class Checkpoint(ABC):
         if head := head_of(settings):
             return head[0]
         model_type = "timm" if "pretrained_cfg" in settings else str(settings.get("model_type"))
-        if model_type not in TASK_OF_MODEL_TYPE:
+        if model_type not in _TASK_OF_MODEL_TYPE:
             raise CvtoolError(
                 f"{self.name} is a model of type {model_type} that does not detect, segment or classify "
                 "pictures by itself; see `cvtool models list`"
             )
         is_panoptic = "DetrForSegmentation" in settings.get("architectures", ())
-        return "panoptic" if is_panoptic else TASK_OF_MODEL_TYPE[model_type]
+        return "panoptic" if is_panoptic else _TASK_OF_MODEL_TYPE[model_type]
 
 
 class HubCheckpoint(Checkpoint):
@@ -177,21 +182,15 @@ class LocalCheckpoint(Checkpoint):
         return f"{crc:08x}"
 
     def folder(self) -> Path:
-        if not any((self._folder / name).exists() for name in hub.WEIGHTS_FILES):
-            raise CvtoolError(
-                f"{self._folder} holds no {' or '.join(hub.WEIGHTS_FILES)}; "
-                "name the folder of a finished run or a saved model"
-            )
+        weight_files(self._folder)  # raises if there are none
         return self._folder
 
     def _settings_folder(self) -> Path:
         return self._folder
 
     def _files(self) -> list[Path]:
-        return [
-            self.folder() / name
-            for name in ("config.json", hub.PROCESSOR_FILE, SPEC_FILE, *hub.WEIGHTS_FILES)
-        ]
+        settings = "config.json", hub.PROCESSOR_FILE, hub.PROCESSORS_FILE, SPEC_FILE
+        return [*(self._folder / name for name in settings), *weight_files(self._folder)]
 
 
 class DarknetCheckpoint(LocalCheckpoint):
@@ -223,9 +222,9 @@ def find_checkpoint(name: str, ask_timm: bool = True) -> Checkpoint:
     if path.is_file():
         if path.suffix.lower() == ".weights":
             return DarknetCheckpoint(name, path)
-        if path.name not in hub.WEIGHTS_FILES:
+        if path.name not in WEIGHTS_FILES:
             raise UsageError(
-                f"a weights file must be named {' or '.join(hub.WEIGHTS_FILES)}, "
+                "a weights file must be named model.safetensors or pytorch_model.bin, "
                 "beside its config.json, or be Darknet's .weights; for a run, name its folder"
             )
         return LocalCheckpoint(name, path.parent)

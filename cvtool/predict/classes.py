@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from cvtool.errors import CvtoolError, UsageError, suggestion
 from cvtool.predict.checkpoint import Checkpoint
 from cvtool.predict.coco import COCO_CLASSES, COCO_STUFF
+from cvtool.predict.id2label import class_table, slot_names
 from cvtool.predict.timm_models import imagenet_classes
 from cvtool.records import ClassTable
 from cvtool.wording import examples, plain_name
@@ -21,17 +22,13 @@ def classes_of(checkpoint: Checkpoint) -> ClassTable:
         return checkpoint.spec.classes
     if checkpoint.task == "masks":
         return {}
-    try:
-        named = {int(key): str(name) for key, name in checkpoint.settings("config.json")["id2label"].items()}
-    except (KeyError, ValueError, AttributeError) as error:
-        raise CvtoolError(f"the config.json of {checkpoint.name} lists no classes under id2label") from error
-    # Checkpoints name COCO's unused ids too ("hat", "mirror"), although nothing trained them.
-    if len(named) == max(COCO_CLASSES) + 1 and COCO_CLASSES.items() <= named.items():
-        return COCO_CLASSES
-    # The panoptic ones have 250 slots, and names only for the things.
-    if checkpoint.task == "panoptic" and len(named) == 250 and COCO_CLASSES.items() <= named.items():
-        return COCO_CLASSES | COCO_STUFF
-    return {class_id: name for class_id, name in sorted(named.items()) if name != "N/A"}
+    config = checkpoint.settings("config.json")
+    if not config.get("id2label"):
+        raise CvtoolError(f"the config.json of {checkpoint.name} lists no classes under id2label")
+    named = class_table(slot_names(config, checkpoint.name), {}, has_gaps=True)
+    # DETR's panoptic checkpoints have 250 slots, and names only for the things.
+    is_coco = len(config["id2label"]) == 250 and COCO_CLASSES.items() <= named.items()
+    return COCO_CLASSES | COCO_STUFF if checkpoint.task == "panoptic" and is_coco else named
 
 
 def choose_labels(wanted: Iterable[str], known: Collection[str]) -> frozenset[str]:

@@ -26,3 +26,4 @@ _STUFF = (
 )
 
 COCO_STUFF = {int(key): name for key, name in (entry.split(":") for entry in _STUFF.split())}
+DENSE_COCO_PANOPTIC = dict(enumerate((COCO_CLASSES | COCO_STUFF).values()))

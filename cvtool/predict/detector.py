@@ -19,6 +19,8 @@ SHORT_SIDE, LONG_SIDE = 800, 1333
 
 
 class Detector(TrainedPredictor):
+    is_thorough = False
+    """Whether to report all that reaches the threshold, where other classes would crowd some of it out."""
     _reports_stuff = False
 
     def __init__(self, spec: ModelSpec, request: Request) -> None:

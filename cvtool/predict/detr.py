@@ -58,7 +58,7 @@ class DetrDetector(Detector):
     def _published_limits(self) -> tuple[int, int | None]:
         if self.size:
             return self.size, None
-        saved = find_checkpoint(self.request.model).settings("preprocessor_config.json")
+        saved = find_checkpoint(self.request.model).processor_settings()
         size = saved.get("size", SHORT_SIDE)
         if isinstance(size, int):
             return size, saved.get("max_size", LONG_SIDE)

@@ -10,10 +10,12 @@ from typing import Any
 
 from cvtool.checksums import sha256_of
 from cvtool.errors import CvtoolError, reason
+from cvtool.models.weight_files import WEIGHTS_FILES, weight_files
 from cvtool.status import slow_step
 
-WEIGHTS_FILES = ("model.safetensors", "pytorch_model.bin")
 PROCESSOR_FILE, MODEL_CARD = "preprocessor_config.json", "README.md"
+PROCESSORS_FILE = "processor_config.json"
+"""Where transformers 5 puts an image processor that is saved as part of a larger one."""
 MANIFEST = "checksums.json"
 """The SHA-256 of each downloaded file. The folder appears together with it, or not at all."""
 
@@ -32,7 +34,8 @@ def download(hub_id: str, folder: Path, check_config: Callable[[Path], object]) 
                 f"the Hub has no model {hub_id} with a config.json; if you meant a folder, check its path"
             )
         check_config(staging / "config.json")
-        _fetch(hub_id, PROCESSOR_FILE, staging)
+        if not _fetch(hub_id, PROCESSOR_FILE, staging):
+            _fetch(hub_id, PROCESSORS_FILE, staging)
         with suppress(CvtoolError):  # only its licence is read, and mirrors may withhold it
             _fetch(hub_id, MODEL_CARD, staging)
         if not any(_fetch(hub_id, name, staging) for name in WEIGHTS_FILES):
@@ -40,6 +43,9 @@ def download(hub_id: str, folder: Path, check_config: Callable[[Path], object]) 
                 f"{hub_id} has no model.safetensors or pytorch_model.bin; "
                 "choose another from `cvtool models list`"
             )
+        for shard in weight_files(staging):
+            if not shard.exists() and not _fetch(hub_id, shard.name, staging):
+                raise CvtoolError(f"{hub_id} lacks {shard.name}, a part of its weights; choose another model")
         shutil.rmtree(staging / ".cache", ignore_errors=True)
         checksums = {file.name: sha256_of(file) for file in staging.iterdir() if file.name != MANIFEST}
         (staging / MANIFEST).write_text(json.dumps(checksums, sort_keys=True))

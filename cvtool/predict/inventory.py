@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from cvtool.backends.hardware import Hardware
+from cvtool.errors import CvtoolError
 from cvtool.predict.catalogue import BUILT_IN
 from cvtool.predict.checkpoint import Checkpoint, HubCheckpoint, cache_root, find_checkpoint
 from cvtool.predict.classes import classes_of
@@ -29,13 +30,32 @@ class Description(Struct, kw_only=True, omit_defaults=True):
     classes: dict[int, str]
 
 
-def known_models() -> list[Checkpoint]:
+def known_models() -> list[Description]:
     """The built-in models, then the others that have been downloaded."""
     downloaded = sorted(
         path.parent.name.replace("--", "/", 1) for path in cache_root().glob("models/*/weights")
     )
     others = [HubCheckpoint(hub_id, hub_id) for hub_id in downloaded]
-    return [*map(find_checkpoint, BUILT_IN), *(other for other in others if other.card is None)]
+    known = [*map(find_checkpoint, BUILT_IN), *(other for other in others if other.card is None)]
+    return list(map(_listed, known))
+
+
+def _listed(checkpoint: Checkpoint) -> Description:
+    """A download that cvtool then had to refuse must not hide the others, nor its own size."""
+    try:
+        return describe(checkpoint)
+    except CvtoolError as error:
+        return Description(
+            name=checkpoint.name,
+            task="",
+            description=str(error),
+            source=checkpoint.source,
+            licence="",
+            state="unusable",
+            cache=str(checkpoint.cache),
+            cache_bytes=_size_of(checkpoint.cache),
+            classes={},
+        )
 
 
 def describe(checkpoint: Checkpoint) -> Description:

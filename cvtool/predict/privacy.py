@@ -1,13 +1,19 @@
 """Finds what `redact` hides. Every choice here gives up precision for recall."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from cvtool.backends.hardware import Hardware
 from cvtool.media.frame import Frame
 from cvtool.predict.box_masks import BoxMasks
 from cvtool.predict.detector import Detector
-from cvtool.records import Record
+from cvtool.records import BACKGROUND, Record
+from cvtool.wording import plain_name
 
+# Classes that data sets keep apart from "person": Cityscapes, Mapillary, BDD100K, Open Images and others.
+_PEOPLE = {"person", "people", "pedestrian", "other person", "man", "woman", "boy", "girl", "child"}
+_PEOPLE |= {"rider", "other rider", "cyclist", "bicyclist", "motorcyclist", "face", "human face"}
 # A person who fills the picture, half out of it, is often missed at full size and seen at a third.
 _SECOND_LOOK = 3
 # What that look is unsure of is mostly furniture.
@@ -18,9 +24,17 @@ _LEAST_LOGIT = -3.0
 _SMALLEST_MASKED = 1 / 8
 
 
+def usually_hidden(labels: Collection[str]) -> list[str]:
+    """People or, for a model that knows no "person", all classes but background."""
+    if "person" in map(plain_name, labels):
+        return [label for label in labels if plain_name(label) in _PEOPLE]
+    return [label for label in labels if plain_name(label) != BACKGROUND]
+
+
 class ThoroughFinder:
     def __init__(self, detector: Detector, masks: BoxMasks | None) -> None:
         self._detector = detector
+        detector.is_thorough = True
         self._masks = masks
         self.classes = detector.classes
 

@@ -2,14 +2,11 @@
 
 from cvtool.errors import UsageError
 from cvtool.model_spec import ModelSpec
+from cvtool.predict.catalogue import DETR_COCO_THRESHOLD
 from cvtool.predict.checkpoint import Checkpoint, DarknetCheckpoint
 from cvtool.predict.classes import classes_of
 from cvtool.predict.coco import COCO_CLASSES, COCO_STUFF
 from cvtool.predict.darknet import with_names
-
-# DETR's COCO scores run high: at 0.5 more than half of its boxes are wrong, and F1 peaks near 0.9.
-# A checkpoint that somebody trained on other classes does not say where its own peak is.
-_COCO_THRESHOLD = 0.9
 
 
 def spec_of(checkpoint: Checkpoint, names: str | None = None) -> ModelSpec:
@@ -35,5 +32,5 @@ def published_detr_spec(checkpoint: Checkpoint) -> ModelSpec:
         stuff=[class_id for class_id, name in classes.items() if is_panoptic and name in COCO_STUFF.values()],
         mean=(0.485, 0.456, 0.406),
         std=(0.229, 0.224, 0.225),
-        threshold=_COCO_THRESHOLD if classes == COCO_CLASSES else None,
+        threshold=DETR_COCO_THRESHOLD if classes == COCO_CLASSES else None,
     )

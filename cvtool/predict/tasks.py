@@ -17,11 +17,10 @@ from cvtool.predict.detr_masks import DetrInstances, DetrScenes
 from cvtool.predict.instances import PromptedInstances
 from cvtool.predict.object_segments import ObjectSegments
 from cvtool.predict.predictor import Predictor
-from cvtool.predict.privacy import ThoroughFinder
+from cvtool.predict.privacy import ThoroughFinder, usually_hidden
 from cvtool.predict.request import Request
 from cvtool.predict.specs import spec_of
 from cvtool.predict.tiled_objects import TiledObjects
-from cvtool.records import BACKGROUND
 
 # The predictor of each architecture. By name, so that a run imports only its own.
 _TRAINED = {
@@ -39,7 +38,7 @@ _TRAINED = {
 _ADAPTED = {
     "boxes": "cvtool.predict.adapter.predictors:BoxFinder",
     "labels": "cvtool.predict.adapter.predictors:AdaptedClassifier",
-    "pixels": "cvtool.predict.adapter.predictors:PixelLabeller",
+    "pixels": "cvtool.predict.adapter.semantic:PixelLabeller",
     "queries": "cvtool.predict.adapter.queries:MaskFinder",
 }
 _FINDS_OBJECTS = ("detect", "instances", "panoptic")
@@ -110,11 +109,9 @@ def segmenter(request: Request, panoptic: bool = False) -> Predictor:
 
 
 def redaction_predictor(request: Request, with_masks: bool) -> Predictor:
-    """Unless told otherwise: people or, for a model that does not know them, all classes but background."""
     spec = _spec(request, *_FINDS_OBJECTS, "segment")
     known = spec.classes.values()
-    people = [label for label in known if label.casefold() == "person"]
-    labels = request.labels or people or [label for label in known if label.casefold() != BACKGROUND]
+    labels = request.labels or usually_hidden(known)
     request = replace(request, labels=labels)
     if choose_labels(labels, known) & spec.stuff_names:
         return segmenter(request)

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from cvtool.errors import CvtoolError
 from cvtool.model_spec import ModelSpec
+from cvtool.models.adapter.box_stages import detector_stages
 from cvtool.models.adapter.detector import AdaptedDetector, ties_of
 from cvtool.models.adapter.loading import untrained_model
-from cvtool.models.adapter.network import open_model, random_pixels, try_out
-from cvtool.models.adapter.stages import detector_stages
+from cvtool.models.adapter.network import open_model, random_pixels, require_grid, try_out
 from cvtool.predict.adapter.predictors import preparation_of
 from cvtool.predict.checkpoint import Checkpoint
 from cvtool.training.known_rows import keep_known_rows
@@ -24,6 +24,7 @@ def refitted_adapted(checkpoint: Checkpoint, spec: ModelSpec) -> AdaptedDetector
     start, folder, preparation = checkpoint.spec, checkpoint.folder(), preparation_of(spec)
     assert start
     old, missing = open_model(folder, spec.options["preparation"], start.options.get("run"))
+    require_grid(old, preparation)
     try_out(detector_stages(old, preparation), random_pixels(preparation), missing, folder)
     config = _config_for(json.loads(old.config.to_json_string(use_diff=False)), spec)
     spec.options["run"] = {"config": config, "tied": ties_of(old)}

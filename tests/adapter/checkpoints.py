@@ -157,11 +157,11 @@ def save(folder, family, *arguments, **options):
     return Path(folder)
 
 
-def reference(folder, picture):
-    """The processor and the model's outputs, as transformers' documentation gets them."""
+def reference(folder):
+    """The processor, and a function from a picture to the model's outputs as transformers documents it."""
     # Its two back ends round a few pixels differently, which a random network magnifies.
     backend = "torchvision" if "rf_detr" in (folder / "config.json").read_text() else "pil"
     processor = t.AutoImageProcessor.from_pretrained(folder, backend=backend)
     model = getattr(t, t.AutoConfig.from_pretrained(folder).architectures[0]).from_pretrained(folder)
-    with torch.no_grad():
-        return processor, model(**processor(images=picture, return_tensors="pt"))
+    model.requires_grad_(False)
+    return processor, lambda picture: model(**processor(images=picture, return_tensors="pt"))

@@ -1,19 +1,25 @@
 """What is read from a checkpoint's files, and what is refused."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
+import transformers
 from safetensors.torch import load_file, save_file
 
 from cvtool.backends.hardware import Hardware
 from cvtool.errors import CvtoolError
-from cvtool.predict import inventory, tasks
-from cvtool.predict.adapter.labels import class_table
+from cvtool.models.adapter.loading import untrained_model
+from cvtool.models.adapter.preparation import Preparation
+from cvtool.models.adapter.stages import classifier_stages
+from cvtool.models.weights import read_weights
+from cvtool.predict import hub, inventory, tasks
 from cvtool.predict.catalogue import BUILT_IN
 from cvtool.predict.checkpoint import find_checkpoint
 from cvtool.predict.coco import COCO_CLASSES
+from cvtool.predict.id2label import class_table
 from cvtool.predict.request import Request
 from tests.adapter import checkpoints as families
 from tests.adapter.checkpoints import save
@@ -95,6 +101,35 @@ def test_only_tensors_that_change_nothing_may_be_missing():
         load()
 
 
+def test_a_backbone_that_is_only_named_needs_no_hub(monkeypatch):
+    """As transformers 4 saved DETR's relatives."""
+    monkeypatch.setattr(transformers.backbone_utils, "hf_api", None)
+    config = json.loads((save("model", families.conditional_detr) / "config.json").read_text())
+    config |= {"backbone_config": None, "backbone": "test_resnet", "use_timm_backbone": True}
+    for options, stages in ({"in_chans": 3, "out_indices": [3, 4]}, 2), (None, 4):
+        model = untrained_model(config | {"backbone_kwargs": options})
+        assert len(model.config.backbone_config.out_indices) == stages
+    on_the_hub = {"model_type": "timm_backbone", "backbone": "hf-hub:some/net"}
+    for changes in {"backbone": "some/net", "use_timm_backbone": False}, {"backbone_config": on_the_hub}:
+        with pytest.raises(CvtoolError, match="some/net without describing it"):
+            untrained_model(config | changes)
+
+
+@pytest.mark.parametrize("stuff", ["LABEL_{}", "stuff {}"])
+def test_eomt_on_coco_is_panoptic_whatever_it_calls_its_stuff(stuff):
+    things = [f"LABEL_{n}" for n in range(80)] if "LABEL" in stuff else families.DARKNET_NAMES
+    save("model", families.eomt, [*things, *map(stuff.format, range(80, 133))])
+    spec = find_checkpoint("model").spec
+    assert (spec.task, spec.classes[57], spec.stuff) == ("panoptic", "couch", list(range(80, 133)))
+
+
+def test_a_size_off_the_grid_is_refused():
+    """The network would take it, and silently drop the last four rows and columns."""
+    save("model", families.rf_detr)
+    with pytest.raises(CvtoolError, match="multiple of 24 for this model, such as 96"):
+        load(size=100)
+
+
 def test_mistakes_are_explained():
     folder = save("model", families.eomt)
     with pytest.raises(CvtoolError, match=r"cannot take pictures of 128×128 \(see --size\)"):
@@ -109,3 +144,34 @@ def test_mistakes_are_explained():
     (folder / "preprocessor_config.json").unlink()
     with pytest.raises(CvtoolError, match="save its image processor"):
         load()
+
+
+def test_shards_and_a_nested_processor_are_downloaded(monkeypatch):
+    model, processor = families.classifier()
+    model.save_pretrained("published", max_shard_size="50KB")
+    Path("published/processor_config.json").write_text(json.dumps({"image_processor": processor.to_dict()}))
+
+    def fetch(hub_id, name, folder):
+        folder.mkdir(exist_ok=True)
+        return Path("published", name).exists() and shutil.copy(Path("published", name), folder)
+
+    monkeypatch.setattr(hub, "_fetch", fetch)
+    tasks.classifier(Request("some/net")).load(Hardware("cpu", "fp32", 1))
+    assert len(list(Path("cache").rglob("*.safetensors"))) > 1
+
+
+def test_shards_are_read_only_from_their_own_folder():
+    model = families.classifier()[0]
+    model.save_pretrained("model", max_shard_size="50KB")
+    assert sum(map(torch.numel, read_weights(Path("model")).values())) == sum(
+        map(torch.numel, model.state_dict().values())
+    )
+    edit("model/model.safetensors.index.json", weight_map={"weight": "../other.safetensors"})
+    with pytest.raises(CvtoolError, match="outside its folder"):
+        read_weights(Path("model"))
+
+
+def test_only_a_convolutional_classifier_is_kept_from_bf16():
+    vit = transformers.ViTForImageClassification(transformers.ViTConfig(**families.vit_sizes()))
+    for model, expected in (families.classifier()[0], True), (vit, False):
+        assert classifier_stages(model, Preparation(short=64))[0].prefers_fp32 == expected

@@ -23,8 +23,8 @@ def test_d_fine_compiles_once_and_answers_to_both_spellings(cat):
     assert "openvino" in imported and not imported & {"torch", "transformers"}
 
     found = warm.records[0]["objects"]
-    processor, outputs = reference(folder, cat)
-    (expected,) = processor.post_process_object_detection(outputs, 0, [cat.size[::-1]])
+    processor, run = reference(folder)
+    (expected,) = processor.post_process_object_detection(run(cat), 0, [cat.size[::-1]])
     assert np.allclose([each["score"] for each in found], expected["scores"], atol=0.002)
 
     spelling = {"sofa": "couch", "tvmonitor": "tv"}

@@ -50,11 +50,10 @@ def assert_paired(ours, theirs, are_alike):
 
 @pytest.mark.parametrize("family", ["d_fine", "rt_detr", "rf_detr", "conditional_detr", "yolos"])
 def test_boxes(family, pictures):
-    folder = save("model", getattr(families, family))
+    processor, run = reference(save("model", getattr(families, family)))
     detector = tasks.detector(Request("model", 0))
     for picture, record in predictions(detector, pictures):
-        processor, outputs = reference(folder, picture)
-        (found,) = processor.post_process_object_detection(outputs, 0, [picture.size[::-1]])
+        (found,) = processor.post_process_object_detection(run(picture), 0, [picture.size[::-1]])
         boxes = found["boxes"].numpy().clip(0, picture.size * 2)
         expected = [
             (slot, score, box)
@@ -76,12 +75,11 @@ def test_boxes(family, pictures):
 
 @pytest.mark.parametrize("family", ["rf_detr_seg", "mask2former_instances"])
 def test_masks_that_overlap(family, pictures):
-    folder = save("model", getattr(families, family))
+    processor, run = reference(save("model", getattr(families, family)))
     finder = tasks.instance_predictor(Request("model", 0.1))
     for picture, record in predictions(finder, pictures):
-        processor, outputs = reference(folder, picture)
         (found,) = processor.post_process_instance_segmentation(
-            outputs, 0.1, target_sizes=[picture.size[::-1]], return_binary_maps=True
+            run(picture), 0.1, target_sizes=[picture.size[::-1]], return_binary_maps=True
         )
         masks = found["segmentation"].bool().numpy()
         assert masks.sum(0).max() > 1
@@ -101,10 +99,9 @@ def test_masks_that_overlap(family, pictures):
 
 
 def test_eomt_instances(pictures):
-    folder = save("model", families.eomt_instances)
+    processor, run = reference(save("model", families.eomt_instances))
     for picture, record in predictions(tasks.instance_predictor(Request("model", 0.2)), pictures):
-        processor, outputs = reference(folder, picture)
-        (found,) = processor.post_process_instance_segmentation(outputs, [picture.size[::-1]], 0.2)
+        (found,) = processor.post_process_instance_segmentation(run(picture), [picture.size[::-1]], 0.2)
 
         def are_alike(ours, theirs, top=found["segmentation"].numpy()):  # noqa: B008
             mask, uncovered = decoded(as_rle(ours.mask)), top == theirs["id"]
@@ -120,11 +117,10 @@ def test_eomt_instances(pictures):
 
 @pytest.mark.parametrize("family", ["upernet", "eomt_semantic", "mask2former_semantic"])
 def test_classes_of_pixels(family, pictures):
-    folder = save("model", getattr(families, family))
+    processor, run = reference(save("model", getattr(families, family)))
     strip = pictures[0].resize((700, 70))
     for picture, record in predictions(tasks.segmenter(Request("model")), [*pictures, strip]):
-        processor, outputs = reference(folder, picture)
-        (expected,) = processor.post_process_semantic_segmentation(outputs, [picture.size[::-1]])
+        (expected,) = processor.post_process_semantic_segmentation(run(picture), [picture.size[::-1]])
         assert np.bincount(expected.ravel()).max() < 0.98 * expected.numel()
         ours = painted(record, picture.size, lambda place, segment: segment.class_id)
         assert (ours == expected.numpy()).mean() > 0.999
@@ -135,13 +131,12 @@ def test_classes_of_pixels(family, pictures):
     ("family", "stuff"), [("eomt", "stuff_classes"), ("mask2former", "label_ids_to_fuse")]
 )
 def test_scenes(family, stuff, pictures, monkeypatch):
-    folder = save("model", getattr(families, family))
+    processor, run = reference(save("model", getattr(families, family)))
     monkeypatch.setattr("cvtool.predict.adapter.queries.LEAST_KEPT", 0.15)  # random masks overlap much
     for picture, record in predictions(tasks.segmenter(Request("model", 0.3), panoptic=True), pictures):
-        processor, outputs = reference(folder, picture)
         settings = {"threshold": 0.3, "overlap_mask_area_threshold": 0.15, stuff: set(range(80, 133))}
         (found,) = processor.post_process_panoptic_segmentation(
-            outputs, target_sizes=[picture.size[::-1]], **settings
+            run(picture), target_sizes=[picture.size[::-1]], **settings
         )
         expected = {each["id"]: each["label_id"] for each in found["segments_info"]}
         assert 2 <= len(expected) == len(record.segments) < 8
@@ -153,9 +148,9 @@ def test_scenes(family, stuff, pictures, monkeypatch):
 
 
 def test_labels(pictures):
-    folder = save("model", families.classifier)
+    _, run = reference(save("model", families.classifier))
     for picture, record in predictions(tasks.classifier(Request("model", top=8)), pictures):
-        expected = reference(folder, picture)[1].logits[0].softmax(0)
+        expected = run(picture).logits[0].softmax(0)
         assert [each.label for each in record.labels] == [
             "abcdefgh"[n] for n in expected.argsort(descending=True)
         ]
@@ -173,3 +168,23 @@ def test_a_dot_and_a_strip(family):
         masks = [each.mask for each in record.findings if each.mask]
         assert all(mask.size == picture.size[::-1] for mask in masks)
         assert all(np.less_equal(each.box, picture.size * 2).all() for each in record.objects or ())
+
+
+def test_redact_finds_people_whom_other_classes_outscore():
+    save("model", families.d_fine, ["person", "car", "Rider"])
+    boxes, scores = np.tile([0.1, 0.1, 0.2, 0.2], (4, 1)), np.tile([0.3, 0.9, 0.25], (4, 1))
+    finder, record = tasks.redaction_predictor(Request("model"), with_masks=False), Record(path="")
+    finder._detector.network = lambda pixels: (boxes, scores)
+    finder.predict(record, ImageFrame(Image.new("RGB", (50, 50))))
+    assert [each.label for each in record.objects] == ["person"] * 4 + ["Rider"] * 4
+
+
+@pytest.mark.parametrize("family", ["rf_detr_seg", "eomt_instances"])
+def test_masks_from_tiles_lie_on_the_whole_picture(family, cat):
+    save("model", getattr(families, family))
+    (_, whole), (_, tiled) = (
+        next(predictions(tasks.instance_predictor(Request("model", 0.2, tile=tile)), [cat]))
+        for tile in (None, 300)
+    )
+    assert whole.objects and tiled.objects and tiled.objects != whole.objects
+    assert all(each.mask.size == cat.size[::-1] for each in tiled.objects)

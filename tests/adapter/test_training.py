@@ -47,7 +47,8 @@ def test_a_start_with_the_same_classes_in_another_order_predicts_the_same(family
     folder = save("model", getattr(families, family), names=["sofa", "cat", "dog"])
     classes = ["dog", "couch", "cat"]
     detector = started([(name, 1, 1, 9, 9) for name in classes], classes).eval()
-    processor, expected = reference(folder, cat)
+    processor, run = reference(folder)
+    expected = run(cat)
     with torch.no_grad():
         outputs = detector.model(**processor(cat, return_tensors="pt"))
     assert outputs.logits.allclose(expected.logits[..., [2, 0, 1]], atol=1e-4)

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from cvtool.models.adapter.box_stages import detector_stages
 from cvtool.models.adapter.loading import untrained_model
 from cvtool.models.adapter.preparation import Preparation
-from cvtool.models.adapter.stages import detector_stages
 from cvtool.models.boxes import ABSENT
 from cvtool.models.stages import Stage, Trainable
 

@@ -106,7 +106,29 @@ def _class_and_config(settings: Mapping[str, Any]) -> tuple[Any, Any]:
             f"transformers {transformers.__version__} has no {name}, and code from a checkpoint is never "
             "run; upgrade transformers, or choose another model"
         )
-    return kind, kind.config_class.from_dict(_harmless(settings))
+    settings = _harmless(settings)
+    if hasattr(kind.config_class, "backbone_config"):
+        settings = _with_backbone_spelt_out(settings)
+    return kind, kind.config_class.from_dict(settings)
+
+
+def _with_backbone_spelt_out(settings: dict[str, Any]) -> dict[str, Any]:
+    """Of a backbone that is only named, transformers would ask the Hub, on every load."""
+    described, options = settings.get("backbone_config"), settings.get("backbone_kwargs") or {}
+    name = (described or settings).get("backbone")
+    if not name:
+        return settings
+    import timm
+
+    if not timm.is_model(name):
+        raise CvtoolError(
+            f"the model's config.json names the backbone {name} without describing it; "
+            "open it with transformers and save it again"
+        )
+    # For DETR's relatives, which have a dilation, transformers knows the usual options itself.
+    if described or ("dilation" in settings and settings.get("use_timm_backbone", True) and not options):
+        return settings
+    return settings | {"backbone_config": {"model_type": "timm_backbone", "backbone": name, **options}}
 
 
 def _harmless(settings: Mapping[str, Any]) -> dict[str, Any]:

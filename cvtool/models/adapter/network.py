@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from cvtool.errors import UsageError
 from cvtool.models.adapter import stages
+from cvtool.models.adapter.box_stages import detector_stages, grid_of
 from cvtool.models.adapter.detector import AdaptedDetector
 from cvtool.models.adapter.loading import explained, load_model, require_unused
 from cvtool.models.adapter.preparation import PADDING, Preparation
@@ -16,7 +18,7 @@ from cvtool.models.stages import Stage, StagedNetwork
 from cvtool.models.weights import load_strictly, read_weights
 
 _STAGES: dict[str, Any] = {
-    "boxes": stages.detector_stages,
+    "boxes": detector_stages,
     "labels": stages.classifier_stages,
     "queries": stages.query_stages,
     "pixels": stages.pixel_stages,
@@ -31,6 +33,8 @@ def load_network(
     """`run` has the arguments of an `AdaptedDetector`, and `options` are for the stages of `gives`."""
     prepared = Preparation(**preparation)
     model, missing = open_model(folder, preparation, run)
+    if not run:  # a run has learnt its boxes at whatever size it has
+        require_grid(model, prepared)
     example = random_pixels(prepared)
     steps = _STAGES[gives](model, prepared, **options)
     network = StagedNetwork(steps, (example,)).eval()
@@ -48,6 +52,13 @@ def open_model(
     detector = AdaptedDetector(preparation, **run)
     load_strictly(detector, read_weights(folder), folder)
     return detector.model.eval(), []
+
+
+def require_grid(model: Any, preparation: Preparation) -> None:
+    grid = grid_of(model.config)
+    if any(side % grid for side in preparation.canvas or ()):
+        nearest = max(1, round(preparation.side / grid)) * grid
+        raise UsageError(f"--size must be a multiple of {grid} for this model, such as {nearest}")
 
 
 def try_out(network: Sequence[Stage], pixels: Tensor, missing: list[Tensor], folder: Path) -> None:

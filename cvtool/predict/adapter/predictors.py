@@ -1,7 +1,6 @@
-"""Boxes, labels and semantic segments from a model of transformers."""
+"""Boxes and labels from a model of transformers, and what all of its predictors share."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import asdict
 
 import msgspec
@@ -12,15 +11,14 @@ from cvtool.backends.network import Array, Recipe, load_network
 from cvtool.media.frame import Frame, Pixels, Size
 from cvtool.model_spec import ModelSpec
 from cvtool.models.adapter.preparation import Preparation
-from cvtool.predict.adapter.maps import best_classes, mask_where_positive
-from cvtool.predict.adapter.pictures import View, view_of, window_starts
+from cvtool.predict.adapter.maps import mask_where_positive
+from cvtool.predict.adapter.pictures import view_of
 from cvtool.predict.checkpoint import find_checkpoint
 from cvtool.predict.classifier import ImageClassifier
 from cvtool.predict.detector import Detector
 from cvtool.predict.request import Request
 from cvtool.predict.trained import TrainedPredictor
-from cvtool.records import Object, Record, Segment
-from cvtool.regions import ValueRuns
+from cvtool.records import Object
 
 _MASK2FORMER_SIZE = (384, 384)
 
@@ -77,7 +75,7 @@ class BoxFinder(Adapted, Detector):
     def find(self, frame: Frame, shrink: int = 1) -> list[Object]:
         view = view_of(frame, self.preparation, shrink)
         boxes, scores, *masks = self.network(view.windows[0])
-        queries, places, scores = self._best(scores, self.spec.options["most_objects"] or len(scores))
+        queries, places, scores = self._best(scores)
         boxes = (boxes[queries] * np.tile(view.canvas, 2) / np.tile(view.size, 2)).clip(0, 1)
         inside = (boxes[:, 2:] > boxes[:, :2]).all(1)
         objects = self._objects(boxes[inside], scores[inside], places[inside], frame.size)
@@ -88,9 +86,10 @@ class BoxFinder(Adapted, Detector):
             found.mask = drawn(query)
         return [found for found in objects if found.mask]
 
-    def _best(self, scores: Array, most: int) -> tuple[Array, Array, Array]:
-        """The wanted among the `most` best (queries, outputs) scores: query, place in the table, score."""
+    def _best(self, scores: Array) -> tuple[Array, Array, Array]:
+        """The wanted among the best of (queries, outputs) scores: query, place in the table, score."""
         flat = scores.ravel()
+        most = len(flat) if self.is_thorough else self.spec.options["most_objects"] or len(scores)
         best = np.sort(np.argpartition(-flat, min(most, len(flat)) - 1)[:most])
         best = best[self._sure(flat[best])]
         queries, outputs = divmod(best, scores.shape[1])
@@ -98,57 +97,3 @@ class BoxFinder(Adapted, Detector):
         place_of[self.slots] = np.where(self.is_wanted & self.is_thing, np.arange(len(self.classes)), -1)
         kept = place_of[outputs] >= 0
         return queries[kept], place_of[outputs[kept]], flat[best[kept]]
-
-
-class PixelLabeller(Adapted):
-    @property
-    def _stage_options(self) -> dict[str, object]:
-        return {"via": self.via}
-
-    def _fill(self, record: Record, frame: Frame) -> None:
-        view = view_of(frame, self.preparation)
-        runs = ValueRuns.of(
-            (self._of_windows if self.preparation.splits else self._of_whole)(view, frame.size)
-        )
-        record.segments = [
-            Segment(label=self.classes[class_id], class_id=class_id, area=area, mask=runs.mask([class_id]))
-            for class_id, area in runs.areas().items()
-            if self._wanted(self.classes[class_id])
-        ]
-
-    def _of_whole(self, view: View, size: Size) -> Array:
-        (scores,) = self.network(view.windows[0])
-        columns, rows = np.multiply(scores.shape[:0:-1], view.size) / view.canvas
-        scores = scores[:, : max(1, round(rows)), : max(1, round(columns))]
-        return best_classes(lambda first, last: scores[:, first:last], scores.shape, size)
-
-    def _of_windows(self, view: View, size: Size) -> Array:
-        """Windows run as their rows are reached, so that a long strip's scores are never all in memory."""
-        is_wide, side = view.size[0] >= view.size[1], view.canvas[0]
-        starts = window_starts(max(view.size), side)
-
-        @functools.lru_cache(3)
-        def scores_of(window: int) -> Array:
-            (scores,) = self.network(view.windows[window])
-            return scores.swapaxes(1, 2) if is_wide else scores
-
-        rows_between = functools.partial(_mean_of_windows, scores_of, starts, side)
-        shape = len(self.classes), max(view.size), side
-        return (
-            best_classes(rows_between, shape, size[::-1]).T
-            if is_wide
-            else best_classes(rows_between, shape, size)
-        )
-
-
-def _mean_of_windows(
-    scores_of: Callable[[int], Array], starts: list[int], side: int, first: int, last: int
-) -> Array:
-    near = [(scores_of(n), start) for n, start in enumerate(starts) if first - side < start < last]
-    total = np.zeros((len(near[0][0]), last - first, side), np.float32)
-    counts = np.zeros((last - first, 1), np.float32)
-    for scores, start in near:
-        top, bottom = max(first, start), min(last, start + side)
-        total[:, top - first : bottom - first] += scores[:, top - start : bottom - start]
-        counts[top - first : bottom - first] += 1
-    return total / counts

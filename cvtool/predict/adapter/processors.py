@@ -41,7 +41,7 @@ class Processing:
 
 
 def processing_of(checkpoint: "Checkpoint") -> Processing:
-    settings = checkpoint.settings(PROCESSOR_FILE)
+    settings = checkpoint.processor_settings()
     if not settings:
         raise CvtoolError(f"{checkpoint.name} has no {PROCESSOR_FILE}; save its image processor beside it")
     origin = (

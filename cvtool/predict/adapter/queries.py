@@ -37,7 +37,7 @@ class MaskFinder(BoxFinder):
         if self.is_eomt:  # one class for each query
             chances = np.where(chances == chances.max(1, keepdims=True), chances, -1)
         objects = []
-        for query, place, chance in zip(*self._best(chances, len(chances)), strict=True):
+        for query, place, chance in zip(*self._best(chances), strict=True):
             mask, sureness = (drawn if self.is_eomt else _nearest)(
                 self._fitted(logits[query], view), frame.size
             )

@@ -1,4 +1,4 @@
-"""The class tables of transformers' checkpoints."""
+"""The class table in a config.json of transformers."""
 
 from collections.abc import Mapping
 from typing import Any
