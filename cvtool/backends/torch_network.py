@@ -44,6 +44,15 @@ class TorchNetwork:
         return list(zip(*(output.cpu().numpy() for output in outputs), strict=True))
 
 
+class InlineNetwork(TorchNetwork):
+    """Runs on the thread of its only caller, in fp32 or bf16. Another thread would get OpenMP threads of its
+    own, and once those outnumber the cores, the caller's too would fall asleep after every operation."""
+
+    def __call__(self, *inputs: Array) -> Arrays:
+        (outputs,) = self._run([(inputs, self._dtype)], 1)
+        return outputs[:-1]
+
+
 def run_stages(stages: Iterable[nn.Module], dtype: torch.dtype, tensors: Sequence[Tensor]) -> list[Tensor]:
     """The last stage's outputs, with floats in fp32; then, for each picture, whether fp16 overflowed."""
     device = tensors[0].device

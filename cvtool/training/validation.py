@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
 from cvtool.backends.hardware import Hardware
-from cvtool.backends.torch_network import TorchNetwork
+from cvtool.backends.torch_network import InlineNetwork
 from cvtool.errors import CvtoolError, InputError, reason
 from cvtool.formats.datasets.dataset import log
 from cvtool.media.frame import Frame
@@ -59,7 +59,7 @@ class Validation:
         # One label that rounding flips moves an accuracy visibly; among a picture's pixels it averages out.
         hardware = replace(hardware, precision="fp32") if spec.task == "classify" else hardware
         self._networks = {
-            name: TorchNetwork(StagedNetwork(stages, ()), replace(hardware, batch_size=1))
+            name: InlineNetwork(StagedNetwork(stages, ()), hardware)
             for name, stages in model.networks().items()
         }
 
