@@ -47,6 +47,8 @@ class Batches:
             sampler=count(step),
             collate_fn=cast(Any, self._batch_or_error),
             num_workers=workers,
+            # Workers inherit the decoded images and their rank. macOS and Python 3.14 would not fork.
+            multiprocessing_context="fork" if workers else None,
             pin_memory=pinned,
             worker_init_fn=_ignore_sigterm,
         )
