@@ -1,6 +1,5 @@
 """The hidden folder beside an output, which holds its lock and what later runs need to know of it."""
 
-import fcntl
 import hashlib
 import os
 import shutil
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from cvtool.errors import CvtoolError
+from cvtool.locks import try_lock
 
 SUFFIX = ".cvtool"
 _LOCK = "lock"
@@ -80,21 +80,12 @@ class Sidecar:
             # A run that is just ending may remove the folder at any step of this.
             with suppress(FileNotFoundError):
                 file = path.open("ab", buffering=0)
-                if _try_lock(file) and os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                if try_lock(file.fileno()) and os.path.samestat(os.fstat(file.fileno()), path.stat()):
                     return file
                 file.close()
             if time.monotonic() > deadline:
                 raise CvtoolError(f"another run is writing {self._output}; try again when it has ended")
             time.sleep(0.05)
-
-
-def _try_lock(file: BinaryIO) -> bool:
-    with suppress(OSError):  # some cluster file systems have no locks, which should not stop all runs there
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-    return True
 
 
 def _remove(path: Path) -> None:

@@ -1,6 +1,5 @@
 """A run's claim on its folder. Nothing heavy is imported, so that a refusal comes at once."""
 
-import fcntl
 import json
 import os
 from contextlib import ExitStack, suppress
@@ -10,6 +9,7 @@ from safetensors import SafetensorError, safe_open
 
 from cvtool.atomic import atomic_file
 from cvtool.errors import CvtoolError, UsageError, reason
+from cvtool.locks import try_lock
 from cvtool.model_spec import RANGES_FILE, SPEC_FILE, WEIGHTS_FILE
 
 STATE_FILE, HISTORY_FILE, REPORT_FILE = "state.safetensors", "history.jsonl", "report.html"
@@ -57,14 +57,8 @@ class RunFolder(ExitStack):
         holding.callback(os.close, handle)
         # A loader outlives `kill -9` by some seconds, and must not keep the next run out.
         os.register_at_fork(after_in_child=holding.close)
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise CvtoolError(
-                f"another run is writing to {self.path}; wait for it, or choose another folder"
-            ) from None
-        except OSError:  # some clusters' file systems have no locks
-            pass
+        if not try_lock(handle):
+            raise CvtoolError(f"another run is writing to {self.path}; wait for it, or choose another folder")
         for folder in reversed(made):
             claim.callback(_remove_if_empty, folder)
 
