@@ -35,7 +35,8 @@ def mask_time() -> None:
 
     from cvtool.allocator import keep_freed_memory
     from cvtool.backends.hardware import Hardware
-    from cvtool.training.learner import Learner, for_training
+    from cvtool.training.learner import Learner
+    from cvtool.training.precision import for_training
     from cvtool.training.settings import Settings
     from cvtool.training.video.pretrain import Pretrain
     from cvtool.training.video.start import VideoStart

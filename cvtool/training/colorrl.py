@@ -18,12 +18,13 @@ from cvtool.models.stages import Trainable
 from cvtool.predict.colorrl import ColouredInstances, scaled
 from cvtool.records import Record
 from cvtool.training.data import Data, Tensors
-from cvtool.training.dense import LEAST_THICKNESS, THIN_PERCENTILE, VOID, sampled_masks, thickness
+from cvtool.training.dense import VOID
 from cvtool.training.freezing import Freezing
 from cvtool.training.instances import InstanceTask, for_objects, object_areas
 from cvtool.training.rings import truth_of
 from cvtool.training.settings import Settings
 from cvtool.training.task import Probe
+from cvtool.training.true_masks import LEAST_THICKNESS, THIN_PERCENTILE, sampled_masks, thickness
 
 _DEFAULTS = {"rule": "exact", "steps": 5}
 # In diameters.

@@ -1,6 +1,5 @@
 """What the tasks that label every pixel share: random crops, a class-balanced loss and the probe."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Sequence
 
@@ -12,25 +11,21 @@ from torch.nn import functional
 from torchvision.transforms import InterpolationMode, v2
 
 from cvtool.errors import CvtoolError
-from cvtool.masks import area_of, to_runs
 from cvtool.media.frame import with_short_side
 from cvtool.model_spec import ModelSpec
 from cvtool.models.dense import DenseNetwork
 from cvtool.models.parts import total
 from cvtool.models.stages import Trainable
 from cvtool.predict.upsampling import nearest_resized
-from cvtool.records import Mask, Object, Record, Segment
+from cvtool.records import Record
 from cvtool.training import ranks
 from cvtool.training.data import Data, Tensors, frame_of
 from cvtool.training.decoded import Decoded
 from cvtool.training.freezing import Freezing
 from cvtool.training.probe import held_out_recalls, skill
 from cvtool.training.task import Probe, Task, stacked
-from cvtool.wording import examples
 
 VOID = -1
-# Scaling down leaves all but the thinnest fifth of the masks this many pixels thick.
-LEAST_THICKNESS, THIN_PERCENTILE = 8, 20
 _RARE_LOGIT = -3.0
 _ZOOM = 1.45
 _PROBED_CROPS, _PROBED_CELLS = 32, 4000
@@ -187,44 +182,3 @@ def dice_loss(chances: Tensor, truth: Tensor) -> Tensor:
     """For each column of (pixels, outputs) tensors."""
     shared, both = total(torch.stack([(chances * truth).sum(0), chances.sum(0) + truth.sum(0)])).unbind()
     return 1 - (2 * shared + 1) / (both + 1)
-
-
-def masked(record: Record) -> list[tuple[Object | Segment, Mask]]:
-    return [
-        (found, found.mask) for found in (*(record.objects or ()), *(record.segments or ())) if found.mask
-    ]
-
-
-def require_masks(data: Data) -> None:
-    if bare := [
-        record.path for record in (*data.train, *data.val) if len(masked(record)) < len(record.findings)
-    ]:
-        raise CvtoolError(
-            f"masks are needed (`cvtool instances --boxes` makes them), and missing in {examples(bare)}"
-        )
-
-
-def require_objects(data: Data, task: str) -> None:
-    if any(segment.thing is None for record in data.train for segment in record.segments or ()):
-        raise CvtoolError(
-            f"these are masks of classes; {task} needs one mask per object (or use `finetune segment`)"
-        )
-
-
-def sampled_masks(data: Data) -> list[Mask]:
-    return [mask for record in data.train[:: math.ceil(len(data.train) / 100)] for _, mask in masked(record)]
-
-
-def thickness(mask: Mask) -> float:
-    """The mean height of a mask's runs says how thick the thing is, whether there is one or a hundred."""
-    return area_of(mask) / max(1, len(to_runs(mask)) // 2)
-
-
-def working_size(data: Data) -> int | None:
-    """The short side to scale large photos to; None if they are small, or show small things."""
-    if not (masks := sampled_masks(data)):
-        return None
-    short_side = np.median([min(mask.size) for mask in masks])
-    thin = np.percentile([thickness(mask) / min(mask.size) for mask in masks], THIN_PERCENTILE)
-    needed = max(384, LEAST_THICKNESS / max(thin, 1e-9))
-    return math.ceil(needed / 32) * 32 if needed < short_side / 1.5 else None

@@ -18,8 +18,9 @@ from cvtool.models.weights import read_weights
 from cvtool.training import calibration, ranks
 from cvtool.training.data import Data, Limit
 from cvtool.training.launch import Launch
-from cvtool.training.learner import Learner, for_training, mixed_precision
+from cvtool.training.learner import Learner
 from cvtool.training.loop import Listener, Loop
+from cvtool.training.precision import for_training, mixed_precision
 from cvtool.training.run_folder import REPORT_FILE, RunFolder
 from cvtool.training.settings import Settings
 from cvtool.training.state import State, on_host, read_state

@@ -8,7 +8,8 @@ from cvtool.masks import area_of, paint_ids
 from cvtool.model_spec import ModelSpec
 from cvtool.records import Object, Record, Segment
 from cvtool.training.data import Data
-from cvtool.training.dense import VOID, DenseTask, masked, require_masks, require_objects, working_size
+from cvtool.training.dense import VOID, DenseTask
+from cvtool.training.true_masks import masked, require_masks, require_objects, working_size
 
 
 class InstanceTask(DenseTask):

@@ -6,8 +6,7 @@ A step never waits for the device. This file imports nothing that a bare machine
 import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from contextlib import nullcontext
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
@@ -16,13 +15,14 @@ from torch import Tensor, nn
 from torch.nn.attention import sdpa_kernel
 
 from cvtool.backends.hardware import Hardware
-from cvtool.backends.torch_network import ATTENTION, checked_device
-from cvtool.errors import CvtoolError, UsageError, reason
+from cvtool.backends.torch_network import ATTENTION
+from cvtool.errors import CvtoolError, reason
 from cvtool.models.kernels import uses_triton
 from cvtool.models.parts import Part, working_on
 from cvtool.models.stages import Trainable
 from cvtool.training import ranks
 from cvtool.training.batch_norm import SharedStatistics
+from cvtool.training.precision import mixed_precision
 from cvtool.training.replay import Replay
 
 if TYPE_CHECKING:
@@ -36,30 +36,6 @@ _GPU_BYTES_PER_PIXEL = 4096
 
 class Diverged(CvtoolError):
     pass
-
-
-def for_training(hardware: Hardware, precision: str | None) -> Hardware:
-    """With that precision or, given none, bf16 where the device has arithmetic for it."""
-    if precision == "fp16":
-        raise UsageError(
-            "training runs in bf16 or fp32; fp16 has too small a range; leave --precision at auto"
-        )
-    device = checked_device(hardware.device)
-    if device.type == "cuda":
-        has_bf16 = torch.cuda.get_device_capability(device)[0] >= 8
-    else:
-        has_bf16 = (
-            device.type == "cpu"
-            and torch.cpu._is_avx512_bf16_supported()
-            and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-        )
-    return replace(hardware, precision=precision or ("bf16" if has_bf16 else "fp32"))
-
-
-def mixed_precision(hardware: Hardware) -> AbstractContextManager[object]:
-    return torch.autocast(
-        torch.device(hardware.device).type, torch.bfloat16, enabled=hardware.precision == "bf16"
-    )
 
 
 class Learner:

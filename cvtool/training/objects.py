@@ -20,10 +20,10 @@ from cvtool.regions import objects_in
 from cvtool.training import ranks
 from cvtool.training.data import Data, Tensors, frame_of
 from cvtool.training.decoded import Decoded
-from cvtool.training.dense import require_masks, require_objects
 from cvtool.training.scenes import Scene
 from cvtool.training.settings import Settings
 from cvtool.training.task import Task
+from cvtool.training.true_masks import require_masks, require_objects
 from cvtool.wording import plain_name
 
 SPARE_QUERIES = 1.25

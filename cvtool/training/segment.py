@@ -15,8 +15,9 @@ from cvtool.models.stages import Trainable
 from cvtool.predict.semantic import SemanticSegmenter
 from cvtool.records import Record
 from cvtool.training.data import Data, Tensors
-from cvtool.training.dense import VOID, DenseTask, masked, require_masks, working_size
+from cvtool.training.dense import VOID, DenseTask
 from cvtool.training.task import Probe
+from cvtool.training.true_masks import masked, require_masks, working_size
 
 
 class Segment(DenseTask):

@@ -16,7 +16,7 @@ from cvtool.models.stages import Trainable
 from cvtool.models.video.networks import MaskedAutoencoder
 from cvtool.records import Record
 from cvtool.training import ranks
-from cvtool.training.learner import mixed_precision
+from cvtool.training.precision import mixed_precision
 from cvtool.training.validation import PARTIAL
 from cvtool.training.video.footage import Shot
 from cvtool.training.video.masks import token_indices
