@@ -1,6 +1,5 @@
 """Training DETR for boxes, and its panoptic head for masks."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
@@ -22,7 +21,7 @@ from cvtool.training.detector_starts import refitted_detr
 from cvtool.training.detr_pass import DetrBatch, Pass
 from cvtool.training.detr_views import Views, objects_of
 from cvtool.training.freezing import MUCH_DATA, Freezing, stages_to_freeze, told
-from cvtool.training.objects import SPARE_QUERIES, ObjectTask, targets_of, with_classes_of, working_side
+from cvtool.training.objects import ObjectTask, queries_needed, targets_of, with_classes_of, working_side
 from cvtool.training.scenes import Scene
 from cvtool.training.task import Probe
 from cvtool.wording import plain_name
@@ -67,8 +66,7 @@ class DetrTask(ObjectTask):
 
     @staticmethod
     def design(start: ModelSpec, data: Data, size: int | None) -> ModelSpec:
-        most = max(len(targets_of(record, start.task)) for record in (*data.train, *data.val))
-        queries = max(start.options["queries"], math.ceil(most * SPARE_QUERIES))
+        queries = max(start.options["queries"], queries_needed(data, start.task))
         masks = start.task != "detect"
         # A head that has learnt without seeing boxes stays as it is.
         guided = masks and (start.options["guided"] or not start.options["masks"])
@@ -140,10 +138,8 @@ class DetrTask(ObjectTask):
 
     def loss(self, model: Trainable, *batch: Tensor) -> Tensor:
         assert isinstance(model, Detr)
-        parts = DetrBatch(*batch)
-        done = Pass(
-            model, parts, self._views.features(model.encoder, parts), is_mixed=bool(self._views.per_image)
-        )
+        named, views = DetrBatch(*batch), self._views
+        done = Pass(model, named, views.features(model.encoder, named), is_mixed=bool(views.per_image))
         if self._keeps_detector:
             return done.mask_loss()
         return done.box_loss(self._class_weights) + (done.mask_loss() if model.mask_head else 0)

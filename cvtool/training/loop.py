@@ -144,10 +144,8 @@ class Loop:
 
     def _agree(self, advance: bool = True) -> tuple[int, bool]:
         """Any rank's signal, and whether a save is due. The progress is that of the fastest clock."""
-        state, closing = (
-            self._state,
-            self._step_time + 1.3 * self._validation_time + self._task.closing_seconds,
-        )
+        state = self._state
+        closing = self._step_time + 1.3 * self._validation_time + self._task.closing_seconds
         state.progress, stop, unsaved_seconds = ranks.highest(
             max(state.progress, self._schedule.progress(state.step, closing) if advance else 0),
             max(self._signals, default=0),

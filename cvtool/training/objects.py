@@ -20,9 +20,9 @@ from cvtool.regions import objects_in
 from cvtool.training import ranks
 from cvtool.training.data import Data, Tensors, frame_of
 from cvtool.training.decoded import Decoded
-from cvtool.training.scenes import Scene
+from cvtool.training.scenes import Scene, padded_objects
 from cvtool.training.settings import Settings
-from cvtool.training.task import Task
+from cvtool.training.task import Probe, Task
 from cvtool.training.true_masks import require_masks, require_objects
 from cvtool.wording import plain_name
 
@@ -66,6 +66,11 @@ class ObjectTask(Task):
         if self.spec.task == "detect":
             things = [structs.replace(each, mask=None) for each in things]
         return structs.replace(record, objects=things, segments=None)
+
+    def batch(self, images: Sequence[int], probe: Probe) -> Tensors:
+        """(B, H, W, 3) pixels, (B, M) labels and (B, M, 4) cxcywh boxes in pixels."""
+        scenes = self.fresh_scenes(images)
+        return torch.stack([scene.pixels.permute(1, 2, 0) for scene in scenes]), *padded_objects(scenes)
 
     def scene(self, image: int, flips: int = 0) -> Scene:
         """As the predictor sees it. Each bit of `flips` chooses one of `flip_axes`."""
@@ -112,6 +117,10 @@ def size_of(record: Record) -> Size:
 def targets_of(record: Record, task: str) -> list[Object]:
     """Nobody knows where the objects in a crowd are, so it is none."""
     return [each for each in objects_in(record, things_only=task != "panoptic") if not each.crowd]
+
+
+def queries_needed(data: Data, task: str) -> int:
+    return math.ceil(SPARE_QUERIES * max(len(targets_of(each, task)) for each in (*data.train, *data.val)))
 
 
 def with_classes_of(start: ModelSpec, data: Data) -> ModelSpec:

@@ -16,7 +16,6 @@ _SAMPLES = 6
 def report_page(title: str, state: "State", headline: str, validation: "Validation") -> bytes:
     """`validation`'s model has the best weights."""
     assert state.best
-    overall = {name: value for name, value in state.best.items() if name != "per_class"}
     per_class = state.best["per_class"]
     columns = list(dict.fromkeys(name for scores in per_class.values() for name in scores))
     curves = [
@@ -40,11 +39,7 @@ def report_page(title: str, state: "State", headline: str, validation: "Validati
         samples.append(f"<div>{''.join(pair)}</div>")
     return html.page(
         f"{title}: {state.spec.task}, {state.spec.architecture} on {state.spec.encoder}",
-        html.section(
-            "Best validation scores",
-            html.table(list(overall), [list(overall.values())]),
-            html.paragraph(state.freezing.reason),
-        ),
+        best_scores(state),
         html.section("Curves", *curves),
         html.section(
             "Classes",
@@ -56,3 +51,9 @@ def report_page(title: str, state: "State", headline: str, validation: "Validati
         html.section("Validation images, picked at random", *samples),
         *colouring_sections(validation.predictor(), validation.readable_truths),
     )
+
+
+def best_scores(state: "State") -> str:
+    overall = {name: value for name, value in (state.best or {}).items() if name != "per_class"}
+    table = html.table(list(overall), [list(overall.values())])
+    return html.section("Best validation scores", table, html.paragraph(state.freezing.reason))

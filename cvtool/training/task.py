@@ -122,9 +122,9 @@ class Task(ABC):
     def design(start: ModelSpec, data: Data, size: int | None) -> ModelSpec:
         """The model to train on `data`. `start` has its architecture and encoder."""
 
-    @abstractmethod
     def probe(self, model: Trainable) -> Probe:
         """Runs before training, and may give the head a better start."""
+        return Probe(0)
 
     def freezing(self, asked: str, model: Trainable, images: int, probe: Probe) -> Freezing:
         return choose_freezing(asked, model, images, probe.similarity)

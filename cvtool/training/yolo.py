@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from msgspec import structs
 from scipy.cluster.vq import kmeans2
 from torch import Tensor
@@ -15,11 +14,10 @@ from cvtool.models.yolo.loss import yolo_loss
 from cvtool.models.yolo.network import ANCHORS_PER_CELL, STRIDES, Yolo
 from cvtool.predict.detector import detector_size
 from cvtool.predict.yolo import YoloDetector
-from cvtool.training.data import Data, Tensors
+from cvtool.training.data import Data
 from cvtool.training.detector_starts import refitted_yolo
 from cvtool.training.freezing import Freezing, choose_freezing, stages_to_freeze, told
 from cvtool.training.objects import ObjectTask, size_of, targets_of, with_classes_of, working_side
-from cvtool.training.scenes import padded_objects
 from cvtool.training.task import Probe
 
 _CLUSTERED_BOXES = 5000
@@ -46,9 +44,6 @@ class YoloTask(ObjectTask):
             spec, options=start.options or {"anchors": fit_anchors(_box_sizes(data, spec))}
         )
 
-    def probe(self, model: Trainable) -> Probe:
-        return Probe(0)
-
     def freezing(self, asked: str, model: Trainable, images: int, probe: Probe) -> Freezing:
         usual = choose_freezing("auto", model, images, similarity=0)
         stages, total = stages_to_freeze(asked, model, usual.stages)
@@ -56,16 +51,11 @@ class YoloTask(ObjectTask):
         reason = told(asked, images, plan, stages, total)
         return structs.replace(usual, stages=stages, reason=reason)
 
-    def batch(self, images: Sequence[int], probe: Probe) -> Tensors:
-        scenes = self.fresh_scenes(images)
-        return torch.stack([scene.pixels.permute(1, 2, 0) for scene in scenes]), *padded_objects(scenes)
-
     def loss(self, model: Trainable, *batch: Tensor) -> Tensor:
         assert isinstance(model, Yolo)
         pixels, labels, boxes = batch
-        return yolo_loss([level.float() for level in model(pixels)], model.decode, labels, boxes) / len(
-            pixels
-        )
+        levels = [level.float() for level in model(pixels)]
+        return yolo_loss(levels, model.decode, labels, boxes) / len(pixels)
 
 
 def fit_anchors(sizes: Sequence[tuple[float, float]]) -> list[list[float]]:

@@ -114,9 +114,7 @@ class Action(Classify):
             Shot.at_random(pieces[int(torch.randint(len(pieces), ()))], probe.mirror_safe)
             for pieces in choices
         ]
-        return self._footage.clips(shots)[0], self._labels[
-            [images[row] for row in ranks.own_rows(len(images))]
-        ]
+        return self._footage.clips(shots)[0], self._labels[list(ranks.own(images))]
 
     def picture_of(self, record: Record) -> Frame:
         """Of a video that is damaged part-way, its good frames."""

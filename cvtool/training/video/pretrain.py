@@ -61,9 +61,6 @@ class Pretrain(Task):
         self.example_pixels = (1.1 * self._tokens - self._hidden) * config.patch**2
         self.validation_pixels = len(self.held_out) * self.example_pixels
 
-    def probe(self, model: Trainable) -> Probe:
-        return Probe(0)
-
     def freezing(self, asked: str, model: Trainable, images: int, probe: Probe) -> Freezing:
         reason = (
             f"{self._mask} masks hide {self._hidden:,} of {self._tokens:,} tokens; an epoch takes a clip "

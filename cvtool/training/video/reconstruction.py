@@ -17,6 +17,7 @@ from cvtool.models.video.networks import MaskedAutoencoder
 from cvtool.records import Record
 from cvtool.training import ranks
 from cvtool.training.precision import mixed_precision
+from cvtool.training.report import best_scores
 from cvtool.training.validation import PARTIAL
 from cvtool.training.video.footage import Shot
 from cvtool.training.video.masks import token_indices
@@ -48,17 +49,12 @@ class Reconstruction:
         return {"val_loss": round(fmean(losses), 5), "explained": round(1 - fmean(losses), 5)} | remark
 
     def report_page(self, title: str, state: "State") -> bytes:
-        assert state.best
         losses = {
             name: [(line["epoch"], line[name]) for line in state.history] for name in ("loss", "val_loss")
         }
         return html.page(
             f"{title}: pre-training, {state.spec.description}",
-            html.section(
-                "Best validation scores",
-                html.table(list(state.best), [list(state.best.values())]),
-                html.paragraph(state.freezing.reason),
-            ),
+            best_scores(state),
             html.section("Curves", html.line_chart("Error on hidden tokens", losses, "epoch", "loss")),
             self._samples(),
         )
