@@ -2,7 +2,6 @@
 
 import json
 import math
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -13,35 +12,33 @@ from hypothesis import strategies as st
 from PIL import Image
 from safetensors.torch import load_file
 
-from cvtool.backends.hardware import Hardware
-from cvtool.errors import Stopped
+from cvtool.errors import CvtoolError, Stopped, UsageError
 from cvtool.models.detr.checkpoint import load_detr
 from cvtool.predict.detector import size_on_grid
 from cvtool.records import Object, Record
 from cvtool.training.batches import Batches
 from cvtool.training.data import read_data
-from cvtool.training.finetune import _begin, finetune
+from cvtool.training.finetune import _begin
 from cvtool.training.learner import Learner
 from cvtool.training.objects import _safe_flips, working_side
-from cvtool.training.run_folder import RunFolder
 from cvtool.training.scenes import Scene
 from cvtool.training.settings import Settings
 from cvtool.training.start import Start
 from tests.support import cvtool, decoded, save_random_detr
-from tests.training.samples import blocks, save, two_blocks, write_coco
-
-CPU = Hardware("cpu", "fp32", 2)
+from tests.training import running
+from tests.training.running import CPU, train
+from tests.training.samples import blocks, panoptic_set, save, two_blocks, write_coco
 
 
 @pytest.fixture(scope="module")
 def small_detr(tmp_path_factory):
-    return str(save_random_detr(tmp_path_factory.mktemp("detr"), masks=True))
+    return str(save_random_detr(tmp_path_factory.mktemp("detr"), "test_resnet", masks=True))
 
 
 def test_yolo_learns_and_its_run_needs_no_options():
     blocks("data")
     options = ("-m", "yolov3", "--size", 64, "--epochs", 40, "--batch-size", 6)
-    *epochs, best = cvtool("finetune", "detect", "data", *options, "-o", "run").records
+    *epochs, best = running.command("finetune", "detect", "data", *options, "-o", "run").records
     assert [line["epoch"] for line in epochs if "box_ap" in line] == [13, 26, 39, 40]
     assert json.loads(Path("run/model.json").read_bytes())["threshold"] == best["threshold"]
     (scores,) = cvtool("eval", "-m", "run", "data", "--subset", "val").records
@@ -61,30 +58,9 @@ def test_yolo_learns_and_its_run_needs_no_options():
     assert state.spec.options == json.loads(Path("run/model.json").read_bytes())["options"]
 
 
-def panoptic_set(folder):
-    """Two blocks on a floor."""
-    rng, images, annotations = np.random.default_rng(0), [], []
-    for number in range(4):
-        picture, boxes = two_blocks(rng)
-        ids = np.zeros((64, 96, 3), np.uint8) + np.uint8([3, 0, 0])
-        for value, (_, left, top, right, bottom) in enumerate(boxes, 1):
-            ids[top:bottom, left:right, 0] = value
-        save(picture, f"{folder}/images/{number}.png")
-        save(Image.fromarray(ids), f"{folder}/panoptic/{number}.png")
-        images.append({"id": number, "file_name": f"{number}.png", "width": 96, "height": 64})
-        segments = [{"id": value, "category_id": value} for value in (1, 2, 3)]
-        annotations.append({"image_id": number, "file_name": f"{number}.png", "segments_info": segments})
-    names = enumerate(["red", "blue", "floor"], 1)
-    categories = [{"id": value, "name": name, "isthing": int(value < 3)} for value, name in names]
-    content = {"images": images, "annotations": annotations, "categories": categories}
-    Path(folder, "panoptic.json").write_text(json.dumps(content))
-    return folder
-
-
 def test_the_panoptic_head_learns_things_and_stuff():
     data = panoptic_set("data")
-    options = ("--val", data, "--size", 160, "--epochs", 80)
-    best = cvtool("finetune", "panoptic", data, *options, "-o", "run").records[-1]
+    best = train("panoptic", data, val=data, size=160, epochs=80)
     assert best["pq"] > 0.45  # the floor alone would give a third
     (record,) = cvtool("segment", "--panoptic", "data/images/0.png", "-m", "run").records
     floor = next(each for each in record["segments"] if each["label"] == "floor")
@@ -166,28 +142,15 @@ def test_a_step_does_not_depend_on_which_features_are_kept(small_detr):
             fresh.restore({name: tensor.clone() for name, tensor in learner.tensors().items()})
             fresh.step(Batches(fresh_task, state.probe, 2, 0)[step], 1e-3)
         learner.step(batches[step], 1e-3)
-    assert all(fresh.tensors()[name].equal(tensor) for name, tensor in learner.tensors().items())
+    torch.testing.assert_close(fresh.tensors(), learner.tensors(), rtol=0, atol=0)
 
 
 def test_a_resumed_detr_run_ends_as_an_unbroken_one(small_detr):
-    def train(folder, stop_after=None):
-        class Listener:
-            note = step_done = staticmethod(lambda *details: None)
-
-            def epoch_done(self, line):
-                if line["epoch"] == stop_after:
-                    signal.raise_signal(signal.SIGTERM)
-
-        settings = Settings(task="detect", model=small_detr, size=64, epochs=6)
-        with RunFolder(Path(folder), True, False) as run:
-            finetune("data", settings, run, CPU, 0, Listener())
-        return load_file(f"{folder}/state.safetensors")
-
-    blocks("data", 4)
+    data, settings = blocks("data", 4), {"model": small_detr, "size": 64, "epochs": 6}
     with pytest.raises(Stopped):
-        train("broken", stop_after=3)  # between two validations
-    resumed, whole = train("broken"), train("whole")
-    assert all(resumed[name].equal(tensor) for name, tensor in whole.items())
+        train("detect", data, "broken", running.stopping_after(3), **settings)  # between two validations
+    train("detect", data, "broken", resume=True), train("detect", data, "whole", **settings)
+    running.assert_same_tensors("broken", "whole")
 
 
 def test_records_without_sizes_and_wide_images():
@@ -204,11 +167,10 @@ def test_records_without_sizes_and_wide_images():
 def test_data_and_starts_that_do_not_suit_are_refused():
     picture = Image.new("RGB", (64, 64))
     write_coco("empty", {"train": [(picture, [])], "val": [(picture, [("a", 1, 1, 9, 9)])]}, ["a"])
-    for arguments, status, message in [
-        (["detect", "empty", "-m", "yolov3"], 1, "no training image has a box"),
-        (["detect", "empty", "--encoder", "resnet18.a1_in1k"], 2, "-m yolov3"),
-    ]:
-        assert message in cvtool("finetune", *arguments, "-o", "run", status=status).stderr
+    with pytest.raises(CvtoolError, match="no training image has a box"):
+        train("detect", "empty", model="yolov3")
+    with pytest.raises(UsageError, match="-m yolov3"):
+        train("detect", "empty", encoder="resnet18.a1_in1k")
     assert not Path("run").exists()
 
 

@@ -132,3 +132,23 @@ def blocks(folder, count=24):
     rng = np.random.default_rng(0)
     parts = {part: [two_blocks(rng) for _ in range(size)] for part, size in (("train", count), ("val", 6))}
     return write_coco(folder, parts, ["red", "blue"])
+
+
+def panoptic_set(folder):
+    """Two blocks on a floor."""
+    rng, images, annotations = np.random.default_rng(0), [], []
+    for number in range(4):
+        picture, boxes = two_blocks(rng)
+        ids = np.zeros((64, 96, 3), np.uint8) + np.uint8([3, 0, 0])
+        for value, (_, left, top, right, bottom) in enumerate(boxes, 1):
+            ids[top:bottom, left:right, 0] = value
+        save(picture, f"{folder}/images/{number}.png")
+        save(Image.fromarray(ids), f"{folder}/panoptic/{number}.png")
+        images.append({"id": number, "file_name": f"{number}.png", "width": 96, "height": 64})
+        segments = [{"id": value, "category_id": value} for value in (1, 2, 3)]
+        annotations.append({"image_id": number, "file_name": f"{number}.png", "segments_info": segments})
+    names = enumerate(["red", "blue", "floor"], 1)
+    categories = [{"id": value, "name": name, "isthing": int(value < 3)} for value, name in names]
+    content = {"images": images, "annotations": annotations, "categories": categories}
+    Path(folder, "panoptic.json").write_text(json.dumps(content))
+    return folder

@@ -1,16 +1,13 @@
 """`cvtool finetune instances -m colorrl`, end to end."""
 
 import json
-import time
 from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from PIL import Image
-from safetensors.torch import load_file
 
-from cvtool.backends.hardware import Hardware
 from cvtool.errors import UsageError
 from cvtool.media.image import ImageFrame
 from cvtool.model_spec import ModelSpec
@@ -19,20 +16,14 @@ from cvtool.predict.request import Request
 from cvtool.records import Record
 from cvtool.training import colorrl
 from cvtool.training.data import read_data
-from cvtool.training.finetune import finetune
-from cvtool.training.run_folder import RunFolder
 from cvtool.training.settings import Settings
 from cvtool.training.start import Start
 from tests.support import cvtool, decoded
-from tests.training import clusters, samples
+from tests.training import clusters, running, samples
 
 
-def train(output, listener=None, resume=False, **chosen):
-    """In this process, which spares the command's start-up."""
-    settings = Settings(task="instances", **{"model": "colorrl"} | chosen)
-    hardware = Hardware.choose("cpu", "auto", 1)
-    with RunFolder(Path(output), resume, overwrite=False) as folder:
-        return finetune("data", settings, folder, hardware, time.monotonic(), listener or Mock())
+def train(output, listener=None, **chosen):
+    return running.train("instances", "data", output, listener, **{"model": "colorrl"} | chosen)
 
 
 def designed(**chosen):
@@ -45,7 +36,8 @@ def designed(**chosen):
 
 def test_it_learns_to_part_discs_with_no_visible_border_in_pictures_of_any_size():
     clusters.write_set("data", clusters.disc_clusters, 40, 8)
-    run = cvtool("finetune", "instances", "data", "-m", "colorrl", "-o", "run", "--epochs", 2, "--steps", 4)
+    options = ("-m", "colorrl", "--epochs", 2, "--steps", 4)
+    run = running.command("finetune", "instances", "data", "-o", "run", *options)
     assert run.records[-1]["pq"] > 0.55  # one colour everywhere scores 0
     report = Path("run/report.html").read_text()
     assert "step 3<" in report and "step 4<" not in report
@@ -72,15 +64,14 @@ def test_it_learns_each_objects_class():
 def test_a_run_of_two_classes_and_empty_images_resumes_to_the_same_weights(rule, monkeypatch):
     monkeypatch.setattr(colorrl, "_FEWEST_CROPS", 1)
     samples.outlines("data")
-    chosen = {"rule": rule, "steps": 2, "epochs": 2, "batch_size": 1}
+    chosen = {"rule": rule, "steps": 2, "epochs": 2, "batch_size": 1, "encoder": running.save_tiny_encoder()}
     train("unbroken", **chosen)
     with pytest.raises(KeyboardInterrupt):
         train("run", Mock(epoch_done=Mock(side_effect=KeyboardInterrupt)), **chosen)
     with pytest.raises(UsageError, match="--steps is 3"):
         train("run", resume=True, steps=3)
     train("run", resume=True)
-    expected, found = load_file("unbroken/state.safetensors"), load_file("run/state.safetensors")
-    assert all(expected[key].equal(found[key]) for key in expected)
+    running.assert_same_tensors("unbroken", "run")
 
     with pytest.raises(UsageError, match="takes only --steps 2"):
         train("next", model="run", steps=3)

@@ -1,31 +1,31 @@
 """Run folders that are taken, foreign or full, and videos that are unreadable, too many or gone."""
 
 import errno
+import multiprocessing
 import os
+import threading
 from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 from cvtool.atomic import atomic_file
-from cvtool.backends.hardware import Hardware
 from cvtool.errors import CvtoolError, Stopped
 from cvtool.training import run_folder
 from cvtool.training.batches import Batches
 from cvtool.training.data import Limit
-from cvtool.training.finetune import finetune
 from cvtool.training.run_folder import RunFolder
 from cvtool.training.settings import Settings
 from cvtool.training.state import State, read_state
 from cvtool.training.video import videos
 from tests.support import cvtool
+from tests.training import running
 from tests.video.samples import save_videomae, sliding_clips
 
 
 def train(listener=None, task="action", overwrite=False, **chosen):
-    with RunFolder(Path("run"), resume=not overwrite, overwrite=overwrite) as folder:
-        settings = Settings(task=task, model="mae", **chosen)
-        return finetune("clips", settings, folder, Hardware("cpu", "fp32", 1), 0, listener or Mock())
+    return running.train(task, "clips", "run", listener, not overwrite, overwrite, model="mae", **chosen)
 
 
 @pytest.fixture
@@ -82,7 +82,23 @@ def test_a_time_limit_on_resuming_steps_back_by_the_tasks_own_length(clips, monk
     assert state.progress == before / 2 > 0
 
 
-def test_an_error_in_a_loader_stays_one_line():
+@pytest.fixture
+def _spawning_by_default():
+    """As on macOS. A task cannot be pickled."""
+    usual = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method("spawn", force=True)
+    yield
+    multiprocessing.set_start_method(usual, force=True)
+
+
+def test_validation_starts_no_second_team_of_threads(clips):
+    threads = set()
+    with register_module_forward_pre_hook(lambda layer, inputs: threads.add(threading.current_thread())):
+        train(epochs=1)
+    assert threads == {threading.current_thread()}
+
+
+def test_an_error_in_a_loader_stays_one_line(_spawning_by_default):
     task = Mock(epoch=[0], batch=Mock(side_effect=CvtoolError("a.png: gone")))
     with pytest.raises(CvtoolError, match=r"^a\.png: gone$"):
         next(Batches(task, None, 1, seed=0).starting_at(0, workers=1, pinned=False))

@@ -9,14 +9,13 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from tests.support import cvtool, decoded
-from tests.training import samples
+from tests.training import running, samples
+from tests.training.running import history, train
 
 
-def agreed_score(run, command, data, name):
-    """The best score that training printed, once `cvtool eval` on the command's records confirms it."""
-    *epochs, best = run.records
-    assert [json.loads(line) for line in Path("run/history.jsonl").read_text().splitlines()] == epochs
-    assert best[name] == max(epoch[name] for epoch in epochs)
+def agreed_score(best, command, data, name):
+    """The best score that training reported, once `cvtool eval` on the command's records confirms it."""
+    assert best[name] == max(epoch[name] for epoch in history())
     Path("found.jsonl").write_bytes(cvtool(command, "-m", "run", f"{data}/val/images").stdout)
     (scores,) = cvtool("eval", "found.jsonl", data, "--subset", "val").records
     assert scores[name] == pytest.approx(best[name], abs=0.01)
@@ -26,8 +25,9 @@ def agreed_score(run, command, data, name):
 def test_classify_learns_and_its_run_can_be_trained_on():
     data = samples.stripes_and_spots("data")
     Path("data/spots").rename("data/<spots>")
-    run = cvtool("finetune", "classify", data, "-o", "run", "--epochs", 2, "--size", 64)
+    run = running.command("finetune", "classify", data, "-o", "run", "--epochs", 2, "--size", 64)
     assert run.records[-1]["accuracy"] == 1 and "linear probe" in run.stderr
+    assert run.records[:-1] == history()
     assert sorted(path.name for path in Path("run").iterdir()) == [
         "history.jsonl",
         "model.json",
@@ -50,7 +50,7 @@ def test_classify_learns_and_its_run_can_be_trained_on():
     )
     assert "cvtool classify" in cvtool("detect", "-m", "run", data, status=2).stderr
 
-    cvtool("finetune", "classify", data, "-m", "run", "-o", "next", "--epochs", 1, "--freeze", "encoder")
+    train("classify", data, "next", model="run", epochs=1, freeze="encoder")
     first, second = load_file("run/model.safetensors"), load_file("next/model.safetensors")
     assert {name for name in first if not first[name].equal(second[name])} == {"head.weight", "head.bias"}
 
@@ -58,13 +58,11 @@ def test_classify_learns_and_its_run_can_be_trained_on():
 @pytest.mark.parametrize("architecture", ["unet", "deeplabv3plus"])
 def test_segment_learns_and_labels_a_large_picture_without_seams(architecture):
     data = samples.class_masks("data")
-    run = cvtool(
-        "finetune", "segment", data, "-m", architecture, "-o", "run", "--epochs", 14, "--batch-size", 4
-    )
-    assert agreed_score(run, "segment", data, "miou") > 0.75
+    best = train("segment", data, model=architecture, epochs=14, batch_size=4)
+    assert agreed_score(best, "segment", data, "miou") > 0.75
     if architecture == "unet":
         (scores,) = cvtool("eval", "-m", "run", f"{data}/val", "--precision", "int8").records
-        assert 0 < abs(scores["miou"] - run.records[-1]["miou"]) < 0.02
+        assert 0 < abs(scores["miou"] - best["miou"]) < 0.02
 
     picture, classes = samples.shapes(np.random.default_rng(1), 300, 2100)
     picture.save("large.png")
@@ -77,8 +75,8 @@ def test_segment_learns_and_labels_a_large_picture_without_seams(architecture):
 
 def test_instances_learns_to_part_touching_objects_in_pictures_of_any_size():
     data = samples.id_masks("data")
-    run = cvtool("finetune", "instances", data, "-o", "run", "--epochs", 20, "--batch-size", 4)
-    assert agreed_score(run, "instances", data, "pq") > 0.75
+    best = train("instances", data, epochs=20, batch_size=4)
+    assert agreed_score(best, "instances", data, "pq") > 0.75
 
     picture, ids = samples.discs(np.random.default_rng(1), 2, 34)
     picture.save("large.png")
@@ -92,6 +90,6 @@ def test_instances_learns_to_part_touching_objects_in_pictures_of_any_size():
 @pytest.mark.parametrize("task", ["segment", "instances"])
 def test_outlines_of_several_classes_train_with_empty_images_among_them(task):
     samples.outlines("data")
-    run = cvtool("finetune", task, "data", "-o", "run", "--epochs", 1, "--batch-size", 1)
-    assert np.isfinite(run.records[0]["loss"])
+    train(task, "data", encoder=running.save_tiny_encoder(), epochs=1, batch_size=1)
+    assert np.isfinite(history()[0]["loss"])
     assert list(json.loads(Path("run/model.json").read_text())["classes"].values()) == ["wedge", "block"]

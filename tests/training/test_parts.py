@@ -12,7 +12,6 @@ from msgspec import structs
 from PIL import Image
 from scipy import ndimage
 
-from cvtool.backends.hardware import Hardware
 from cvtool.errors import CvtoolError
 from cvtool.media.image import ImageFrame
 from cvtool.models.trainable import Blueprint
@@ -20,9 +19,7 @@ from cvtool.predict.pieces import separate
 from cvtool.predict.tiling import bands_of, run_tiled
 from cvtool.predict.upsampling import Band
 from cvtool.records import Record
-from cvtool.training import learner
 from cvtool.training.boundary import between_objects
-from cvtool.training.classify import Classify
 from cvtool.training.data import read_data
 from cvtool.training.decoded import Decoded
 from cvtool.training.freezing import Freezing, choose_freezing, set_training_mode
@@ -103,21 +100,6 @@ def test_a_new_head_keeps_the_rows_of_known_classes():
         start.checkpoint.folder()
     )
     assert head.weight[1].equal(published.encoder.network.classifier.weight[309]) and not head.weight[0].any()
-
-
-def test_accumulating_a_batch_in_parts_takes_the_same_step(monkeypatch):
-    task = Classify.__new__(Classify)  # its loss and rates need no data
-    task.example_pixels = 64**2
-
-    batch, moments = (torch.randint(255, (5, 64, 64, 3), dtype=torch.uint8), torch.arange(5) % 3), []
-    for pixels in (10**9, 2 * 64**2):
-        monkeypatch.setattr(learner, "_PIXELS_PER_PASS", pixels)
-        taught = learner.Learner(
-            build("classifier"), task, Freezing(0, 1, True, ""), Hardware("cpu", "fp32", 2)
-        )
-        taught.step(batch, 1e-3)
-        moments.append(taught.tensors()["exp_avg/encoder.network.conv1.weight"])
-    torch.testing.assert_close(*moments, rtol=1e-3, atol=1e-6)
 
 
 def test_images_past_the_memory_budget_are_decoded_again():

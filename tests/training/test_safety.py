@@ -1,70 +1,66 @@
 """Interruptions, divergence, bad data and existing runs."""
 
-import json
 import os
 import signal
-import subprocess
-import time
 from pathlib import Path
 
 import pytest
 from PIL import Image
 from safetensors.torch import load_file
 
-from tests.support import COMMAND, cvtool
-from tests.training import samples
+from cvtool.errors import CvtoolError, Stopped, UsageError
+from tests.support import cvtool
+from tests.training import running, samples
+from tests.training.running import assert_same_tensors, history, interrupted, stopping_after
 
-TRAIN = ["finetune", "segment", "data", "--epochs", "4", "--batch-size", "2"]
+EPOCHS = 8
+RESUME = ["finetune", "segment", "data", "-o", "run", "--resume"]
 
 
 @pytest.fixture(autouse=True)
 def _data():
-    samples.class_masks("data")
+    samples.class_masks("data"), running.save_tiny_encoder()
 
 
-def interrupted(number, *arguments):
-    """Sends the signal a little into the epoch that follows the first one printed."""
-    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        process.stdout.readline()
-        time.sleep(0.05)
-        process.send_signal(number)
-        assert b"Traceback" not in process.stderr.read()
-        return process.wait()
+def train(output="run", **chosen):
+    usual = {"encoder": "tiny", "epochs": EPOCHS, "batch_size": 4}
+    return running.train("segment", "data", output, **usual | chosen)
 
 
-def without_timing(folder):
-    lines = map(json.loads, Path(folder, "history.jsonl").read_text().splitlines())
-    return [line | {"examples_per_second": None} for line in lines]
+def without_timing(run):
+    return [line | {"examples_per_second": None} for line in history(run)]
 
 
 def test_a_run_stopped_and_killed_resumes_to_the_same_weights():
-    unbroken = cvtool(*TRAIN, "-o", "unbroken")
-    assert interrupted(signal.SIGTERM, *TRAIN, "-o", "run") == 143
-    assert interrupted(signal.SIGKILL, *TRAIN, "-o", "run", "--resume") == -9
-    assert "--lr is 0.5" in cvtool(*TRAIN, "-o", "run", "--resume", "--lr", 0.5, status=2).stderr
-    resumed = cvtool("finetune", "segment", "data", "-o", "run", "--resume")
+    best = train("unbroken")
+    with pytest.raises(Stopped):
+        train(listener=stopping_after(2))  # within an epoch
+    assert interrupted(signal.SIGTERM, *RESUME) == 143
+    assert interrupted(signal.SIGKILL, *RESUME) == -9
+    with pytest.raises(UsageError, match=r"--lr is 0\.5"):
+        train(resume=True, lr=0.5)
 
-    assert resumed.records[-1] == unbroken.records[-1] and without_timing("run") == without_timing("unbroken")
+    assert train(resume=True) == best and without_timing("run") == without_timing("unbroken")
     for name in ("model.safetensors", "state.safetensors"):
-        expected, found = load_file(f"unbroken/{name}"), load_file(f"run/{name}")
-        assert expected.keys() == found.keys() and all(expected[key].equal(found[key]) for key in expected)
+        assert_same_tensors("unbroken", "run", name)
 
-    assert "--resume" in cvtool(*TRAIN, "-o", "run", status=1).stderr
-    longer = cvtool("finetune", "segment", "data", "-o", "run", "--resume", "--epochs", 5)
-    assert [line.get("epoch") for line in longer.records] == [5, None]
+    assert "--resume" in cvtool(*RESUME[:-1], status=1).stderr
+    train(resume=True, epochs=EPOCHS + 1)
+    assert [line["epoch"] for line in history()] == list(range(1, EPOCHS + 2))
 
     os.remove("data/train/images/0.png"), os.remove("data/train/masks/0.png")
-    assert "data has changed" in cvtool(*TRAIN, "-o", "run", "--resume", status=1).stderr
+    with pytest.raises(CvtoolError, match="data has changed"):
+        train(resume=True)
 
 
 def test_divergence_stops_with_a_reason_and_keeps_finite_weights():
-    assert "diverged" in cvtool(*TRAIN, "-o", "run", "--lr", 1e30, status=1).stderr
+    with pytest.raises(CvtoolError, match="diverged"):
+        train(lr=1e30)
     assert all(tensor.isfinite().all() for tensor in load_file("run/model.safetensors").values())
 
 
 def test_too_little_time_still_gives_a_model():
-    *epochs, best = cvtool("finetune", "segment", "data", "-o", "run", "--max-time", 0.1).records
-    assert [epoch["step"] for epoch in epochs] == [1] and "miou" in best
+    assert "miou" in train(epochs=None, max_time=0.001) and [line["step"] for line in history()] == [1]
 
 
 @pytest.mark.parametrize("fault", ["cut", "resized"])
@@ -76,7 +72,8 @@ def test_bad_data_is_named_before_an_earlier_run_is_replaced(fault):
         Image.new("RGB", (30, 30)).save(image)
     Path("run").mkdir()
     Path("run/model.json").write_text('{"format_version": 1, "task": "segment", "architecture": "unet"}')
-    assert "7.png" in cvtool(*TRAIN, "-o", "run", "--overwrite", status=1).stderr
+    with pytest.raises(CvtoolError, match=r"7\.png"):
+        train(overwrite=True)
     assert os.listdir("run") == ["model.json"]
 
 

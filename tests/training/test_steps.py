@@ -28,7 +28,6 @@ from cvtool.training.settings import Settings
 from cvtool.training.task import Probe
 from cvtool.training.tasks import trainer_of
 from tests.adapter import checkpoints
-from tests.detectors.test_training import panoptic_set
 from tests.support import save_random_detr
 from tests.training import samples
 from tests.video.samples import save_videomae, sliding_clips
@@ -54,7 +53,7 @@ CASES = {
 
 
 def write_data():
-    samples.stripes_and_spots("photos", 3), samples.class_masks("masks"), panoptic_set("scenes")
+    samples.stripes_and_spots("photos", 3), samples.class_masks("masks"), samples.panoptic_set("scenes")
     samples.outlines("data"), os.rename("data", "outlines")
     picture, boxes = samples.two_blocks(np.random.default_rng(0))
     scenes = [(picture, boxes), (picture.resize((128, 64)), []), (picture, boxes[:1])]

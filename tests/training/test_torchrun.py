@@ -6,18 +6,14 @@ import signal
 import socket
 import subprocess
 import sys
-from pathlib import Path
-from unittest.mock import Mock
 
 import pytest
 from safetensors.torch import load_file
 
 from cvtool.backends.hardware import Hardware
 from cvtool.errors import UsageError
-from cvtool.training.finetune import finetune
 from cvtool.training.launch import Launch
-from cvtool.training.run_folder import RunFolder
-from cvtool.training.settings import Settings
+from tests.training import running
 from tests.video.samples import save_videomae, sliding_clips
 
 EPOCHS = 12
@@ -38,11 +34,10 @@ def torchrun(*arguments):
 
 
 def alone(output):
-    settings = Settings(task="action", model="mae", epochs=EPOCHS, batch_size=3, precision="fp32")
-    with RunFolder(Path(output), resume=True, overwrite=False) as folder:
-        finetune("clips", settings, folder, Hardware("cpu", "fp32", 1), 0, Mock())
-    history = Path(output, "history.jsonl").read_text().splitlines()
-    return list(map(json.loads, history)), load_file(f"{output}/state.safetensors")
+    running.train(
+        "action", "clips", output, resume=True, model="mae", epochs=EPOCHS, batch_size=3, precision="fp32"
+    )
+    return running.history(output), load_file(f"{output}/state.safetensors")
 
 
 def test_two_ranks_stopped_and_resumed_as_one_end_where_one_process_does():

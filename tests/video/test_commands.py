@@ -3,6 +3,7 @@
 import os
 import signal
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from cvtool.models.trainable import Blueprint
 from cvtool.predict.checkpoint import find_checkpoint
 from tests.motion.scenes import ENCODINGS
 from tests.support import cvtool, read_video, write_video
-from tests.training.test_safety import interrupted
+from tests.training import running
 from tests.video import samples
 
 PROFILED = {"PYTHONPROFILEIMPORTTIME": "1"}
@@ -34,30 +35,21 @@ def mixed_folder():
     return "clips"
 
 
-def test_pretraining_takes_a_mixed_folder_resumes_exactly_and_exports():
+def test_pretraining_takes_a_mixed_folder_resumes_exactly_and_exports(caplog):
     samples.save_videomae("start")
-    train = [
-        "mgm-pretrain",
-        mixed_folder(),
-        "-m",
-        "start",
-        "--epochs",
-        "16",
-        "--batch-size",
-        "2",
-        "--lr",
-        "0.01",
-    ]
-    unbroken = cvtool(*train, "-o", "unbroken")
-    first, *_, last, best = unbroken.records
+    listener = Mock()
+    best = running.train(
+        "pretrain", mixed_folder(), "unbroken", listener, model="start", epochs=16, batch_size=2, lr=0.01
+    )
+    first, *_, last = running.history("unbroken")
     assert last["val_loss"] < 0.95 * first["val_loss"] and last["clips_per_second"] > 0 and best["explained"]
-    assert "broken.mp4: skipped" in unbroken.stderr and "7 training videos" in unbroken.stderr
+    assert "broken.mp4: skipped" in caplog.text and "7 training videos" in str(listener.note.mock_calls)
     assert "data:image" in Path("unbroken/report.html").read_text()
 
-    assert interrupted(signal.SIGTERM, *train, "-o", "run") == 143
-    assert cvtool("mgm-pretrain", "clips", "-o", "run", "--resume").records[-1] == best
-    expected, found = load_file("unbroken/state.safetensors"), load_file("run/state.safetensors")
-    assert all(expected[name].equal(found[name]) for name in expected)
+    options = ("-m", "start", "--epochs", 16, "--batch-size", 2, "--lr", 0.01)
+    assert running.interrupted(signal.SIGTERM, "mgm-pretrain", "clips", "-o", "run", *options) == 143
+    assert running.train("pretrain", "clips", resume=True) == best
+    running.assert_same_tensors("unbroken", "run")
 
     assert (
         "holds a run"
@@ -69,7 +61,7 @@ def test_pretraining_takes_a_mixed_folder_resumes_exactly_and_exports():
     assert model.decoder.head.weight.equal(load_file("run/model.safetensors")["head.weight"])
 
     labelled = samples.sliding_clips("labelled", [("train", 2), ("val", 1)])
-    cvtool("finetune", "action", labelled, "-m", "run", "-o", "action", "--epochs", 1, "--freeze", 1)
+    running.train("action", labelled, "action", model="run", epochs=1, freeze="1")
     learnt, kept = (
         load_file(f"{run}/model.safetensors")["encoder.blocks.0.reduce.weight"] for run in ("run", "action")
     )
@@ -89,7 +81,9 @@ def test_preview_draws_masks_and_replaces_nothing():
 def test_actions_are_learnt_from_motion_alone_and_labelled_piece_by_piece():
     data = samples.sliding_clips("data")
     extent = ["--frames", 4, "--size", 48, "--stride", 1]
-    run = cvtool("finetune", "action", data, "-m", "videomae-tiny", "-o", "run", "--epochs", 3, *extent)
+    run = running.command(
+        "finetune", "action", data, "-m", "videomae-tiny", "-o", "run", "--epochs", 3, *extent
+    )
     assert run.records[-1]["accuracy"] == 1 and "&lt;still&gt;" in Path("run/report.html").read_text()
     assert cvtool("eval", "-m", "run", data, "--subset", "val").records[0]["accuracy"] == 1
 
@@ -128,15 +122,15 @@ def test_actions_are_learnt_from_motion_alone_and_labelled_piece_by_piece():
     assert theirs.config.id2label == {0: "<still>", 1: "sliding"}
 
 
-def test_actions_start_from_a_videomae_checkpoint_and_a_list():
+def test_actions_start_from_a_videomae_checkpoint_and_a_list(caplog):
     samples.save_videomae("start", use_mean_pooling=False)
     videos = sorted(Path(samples.sliding_clips("data", [("all", 4)])).rglob("*.mp4"))
     Path("data/empty.mp4").touch()
     Path("data/train.csv").write_text(
         "empty.mp4 sliding\n" + "".join(f"{v} {v.parent.name}\n" for v in videos)
     )
-    run = cvtool("finetune", "action", "data", "-m", "start", "-o", "run", "--epochs", 1, "--freeze", 1)
-    assert "empty.mp4: skipped" in run.stderr
+    running.train("action", "data", model="start", epochs=1, freeze="1")
+    assert "empty.mp4: skipped" in caplog.text
     before, after = load_file("start/model.safetensors"), load_file("run/model.safetensors")
     for layer, is_frozen in enumerate([True, False]):
         old = before[f"videomae.encoder.layer.{layer}.output.dense.weight"]
