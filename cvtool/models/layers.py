@@ -21,3 +21,9 @@ class Normalize(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         return (pixels.permute(0, 3, 1, 2).float() - self.mean) * self.scale
+
+
+def attention_weights(queries: Tensor, keys: Tensor, is_real: Tensor | None = None) -> Tensor:
+    """From two (B, heads, tokens, width) tensors: (B, heads, queries, keys). Keys not `is_real` get none."""
+    logits: Tensor = (queries * int(queries.shape[3]) ** -0.5) @ keys.transpose(2, 3)  # traced, it is no int
+    return (logits if is_real is None else logits.masked_fill(~is_real, -torch.inf)).softmax(3)

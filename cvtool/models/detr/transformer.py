@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from cvtool.models.detr.config import DetrConfig
 from cvtool.models.detr.positions import SinePositions
+from cvtool.models.layers import attention_weights
 
 
 class Attention(nn.Module):
@@ -28,18 +29,16 @@ class Attention(nn.Module):
         self, tokens: Tensor, queries: Tensor, keys: Tensor, values: Tensor, is_real: Tensor | None = None
     ) -> Tensor:
         values = self._split_heads(self.v_proj(values))
+        queries, keys = self.projected(queries, keys)
         if values.requires_grad and values.is_cpu:  # the fused kernel's backward pass takes twice as long
-            attended = self.weights(queries, keys, is_real) @ values
+            attended = attention_weights(queries, keys, is_real) @ values
         else:
-            queries, keys = self._split_heads(self.q_proj(queries)), self._split_heads(self.k_proj(keys))
             attended = functional.scaled_dot_product_attention(queries, keys, values, is_real)
         return self.norm(tokens + self.out_proj(attended.transpose(1, 2).flatten(2)))
 
-    def weights(self, queries: Tensor, keys: Tensor, is_real: Tensor | None = None) -> Tensor:
-        """(B, heads, queries, keys)."""
-        queries = self._split_heads(self.q_proj(queries)) * self.head_shape[1] ** -0.5
-        logits = queries @ self._split_heads(self.k_proj(keys)).transpose(2, 3)
-        return (logits if is_real is None else logits.masked_fill(~is_real, -torch.inf)).softmax(3)
+    def projected(self, queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+        """Each (B, heads, tokens, width of a head)."""
+        return self._split_heads(self.q_proj(queries)), self._split_heads(self.k_proj(keys))
 
     def _split_heads(self, tokens: Tensor) -> Tensor:
         return tokens.unflatten(2, self.head_shape).transpose(1, 2)
@@ -133,7 +132,8 @@ class Transformer(nn.Module):
         """From a `last_look` whose keys are (B, H, W, width): (B, Q, H, W) shares of attention."""
         last = self.decoder[-1]
         assert isinstance(last, DecoderLayer)
-        return last.cross_attention.weights(queries, keys.flatten(1, 2)).mean(1).unflatten(2, keys.shape[1:3])
+        weights = attention_weights(*last.cross_attention.projected(queries, keys.flatten(1, 2)))
+        return weights.mean(1).unflatten(2, keys.shape[1:3])
 
     def _decode(self, features: Tensor, positions: Tensor, is_real: Tensor | None) -> Decoding:
         memory = tokens = self.projection(features)

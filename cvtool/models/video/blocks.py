@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from cvtool.models.layers import attention_weights
+
 # Plain attention keeps a weight for every pair of tokens.
 _MOST_PLAIN_TOKENS = 2048
 
@@ -18,7 +20,7 @@ def sinusoids(count: int, width: int) -> Tensor:
 def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """All are (B, heads, tokens, width). In bf16 on a CPU, torch's fused kernel takes over twice as long."""
     if queries.is_cpu and queries.dtype == torch.bfloat16 and keys.shape[2] <= _MOST_PLAIN_TOKENS:
-        return ((queries * queries.shape[3] ** -0.5) @ keys.transpose(2, 3)).softmax(3) @ values
+        return attention_weights(queries, keys) @ values
     return functional.scaled_dot_product_attention(queries, keys, values)
 
 
