@@ -1,10 +1,7 @@
 """Training a detector of transformers, such as D-FINE or RF-DETR, with its own loss."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import asdict
 
-import torch
 from msgspec import structs
 from torch import Tensor, nn
 
@@ -19,8 +16,7 @@ from cvtool.training import ranks
 from cvtool.training.adapted_start import refitted_adapted
 from cvtool.training.data import Data, Tensors
 from cvtool.training.freezing import Freezing, stages_to_freeze, told
-from cvtool.training.objects import SPARE_QUERIES, ObjectTask, size_of, targets_of, with_classes_of
-from cvtool.training.scenes import padded_objects
+from cvtool.training.objects import ObjectTask, queries_needed, size_of, with_classes_of
 from cvtool.training.task import Probe
 
 # Shares of the learning rate.
@@ -43,14 +39,10 @@ class AdaptedTask(ObjectTask):
     @staticmethod
     def design(start: ModelSpec, data: Data, size: int | None) -> ModelSpec:
         """`refitted` adds the network's own configuration."""
-        most = max(len(targets_of(record, "detect")) for record in (*data.train, *data.val))
         preparation = preparation_of(start, size).stretched()
-        options = {"preparation": asdict(preparation), "least_queries": math.ceil(most * SPARE_QUERIES)}
+        options = {"preparation": asdict(preparation), "least_queries": queries_needed(data, "detect")}
         options = start.options | options | {"most_objects": None}
         return structs.replace(with_classes_of(start, data), options=options, size=preparation.side)
-
-    def probe(self, model: Trainable) -> Probe:
-        return Probe(0)
 
     def freezing(self, asked: str, model: Trainable, images: int, probe: Probe) -> Freezing:
         stages, total = stages_to_freeze(asked, model, 0)
@@ -68,10 +60,6 @@ class AdaptedTask(ObjectTask):
         if ".backbone." in parameter:
             return freezing.encoder_rate
         return _CLASS_RATE if "class" in parameter or "score_head" in parameter else 1
-
-    def batch(self, images: Sequence[int], probe: Probe) -> Tensors:
-        scenes = self.fresh_scenes(images)
-        return torch.stack([scene.pixels.permute(1, 2, 0) for scene in scenes]), *padded_objects(scenes)
 
     def on_device(self, batch: Tensors) -> Tensors:
         return *super().on_device(batch), parts.mean_in_each_row((batch[1] != ABSENT).sum(1).float())

@@ -26,8 +26,8 @@ from cvtool.training.task import Probe, Task
 from cvtool.training.true_masks import require_masks, require_objects
 from cvtool.wording import plain_name
 
-SPARE_QUERIES = 1.25
-"""A detector gets this many queries for each object of the fullest image."""
+# For each object of the fullest image.
+_SPARE_QUERIES = 1.25
 _ZOOM = 1.3
 _COMMON = 5
 # A mirror turns these into something else: "left hand", "turn_right", "b", "7".
@@ -120,7 +120,7 @@ def targets_of(record: Record, task: str) -> list[Object]:
 
 
 def queries_needed(data: Data, task: str) -> int:
-    return math.ceil(SPARE_QUERIES * max(len(targets_of(each, task)) for each in (*data.train, *data.val)))
+    return math.ceil(_SPARE_QUERIES * max(len(targets_of(each, task)) for each in (*data.train, *data.val)))
 
 
 def with_classes_of(start: ModelSpec, data: Data) -> ModelSpec:
