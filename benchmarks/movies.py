@@ -73,7 +73,9 @@ def motion(out):
         yield row("events", name, video, Peer("DVR-Scan", [opencv / "dvr-scan", "-so", "-q", "-i", video]))
         yield row("overlay", name, video, Floor("decoding, encoding", [*_FLOOR, video, "--encode", "h264"]))
     video = wall_4k("hevc", 120)
-    yield row("jsonl", "4K HEVC, 120 frames", video, Floor("decoding", [*_FLOOR, video]))
+    yield row(
+        "jsonl", "4K HEVC, 120 frames", video, Floor("decoding, re-encoding", [*_FLOOR, video, "--reencode"])
+    )
 
 
 if __name__ == "__main__":

@@ -86,6 +86,20 @@ def looked_at(frames, task):
         yield from (each.result() for each in looks)
 
 
+def reencode(frames):
+    """To H.264 and back, with the settings that give vectors to a codec without any."""
+    from cvtool.motion.luma import luma
+    from cvtool.motion.reencoding import Reencoder
+
+    def work(some):
+        reencoder = Reencoder(luma(some[0]))
+        for frame in some:
+            reencoder.vectors(luma(frame), as_key_frame=False)
+
+    with ThreadPoolExecutor(CORES) as pool:
+        deque(pool.map(work, iter(lambda: list(itertools.islice(frames, 30)), [])))
+
+
 def encode(frames, kind):
     """Lossy codecs get the frames as they are. PNG gets blank ones, which are the quickest."""
     codec, pixel_format, options = ENCODERS[kind]
@@ -105,10 +119,16 @@ parser = argparse.ArgumentParser()
 parser.add_argument("video")
 parser.add_argument("--model")
 parser.add_argument("--encode", choices=ENCODERS)
+parser.add_argument("--reencode", action="store_true")
 parser.add_argument("--every", type=int, default=1)
 parser.add_argument("--views", type=int, default=0, help="frames spread from end to end")
 options = parser.parse_args()
 frames = frames_of(options.video, options.every, options.views)
 frames = looked_at(frames, options.model) if options.model else frames
-encode(frames, options.encode) if options.encode else deque(frames, maxlen=0)
+if options.encode:
+    encode(frames, options.encode)
+elif options.reencode:
+    reencode(frames)
+else:
+    deque(frames, maxlen=0)
 os._exit(0)

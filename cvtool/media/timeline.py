@@ -29,7 +29,7 @@ class Timeline:
 
     @classmethod
     def of(cls, video: Video) -> Self:
-        """Uses `video` up."""
+        """May use `video` up."""
         return cls(
             video.mean_rate, max(1, round(video.measured_seconds() * video.mean_rate)), video.key_frames
         )
@@ -64,10 +64,14 @@ class Timeline:
 
 def reopener(file: BinaryIO, threads: int = 1) -> Opener:
     """For a seekable file. Each video ends the use of the one before."""
+    latest: Video | None = None
 
     def reopen() -> Video:
-        os.lseek(file.fileno(), 0, os.SEEK_SET)
-        return Video(open(os.dup(file.fileno()), "rb"), threads)
+        nonlocal latest
+        if latest is None or latest.has_moved:  # opening decodes a frame
+            os.lseek(file.fileno(), 0, os.SEEK_SET)
+            latest = Video(open(os.dup(file.fileno()), "rb"), threads)
+        return latest
 
     return reopen
 

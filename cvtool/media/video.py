@@ -131,7 +131,7 @@ class Video:
         self._damage: str | None = None
         self._first_loss: int | None = None
         self._recovering = False
-        self._has_sought = False
+        self._has_sought = self.has_moved = False
 
     @property
     def stated_seconds(self) -> float | None:
@@ -142,7 +142,7 @@ class Video:
         return seconds if seconds > 0 else None
 
     def measured_seconds(self) -> float:
-        """Uses the video up. A container's own length may count in sound, or the time before the start."""
+        """May use the video up. A container's own length may count in sound, or the time before the start."""
         if not (stated := self.stated_seconds):
             time = 0.0
             for packet in self.packets():
@@ -152,6 +152,7 @@ class Video:
             return time
         first, ends = self.stream.start_time or 0, list[int]()
         if not self.stream.duration:
+            self.has_moved = True
             with suppress(av.FFmpegError):
                 self.container.seek(first + round(stated / self._tick), stream=self.stream)
                 packets = self.container.demux(self.stream)
@@ -170,7 +171,7 @@ class Video:
 
         A bare stream has no index but the `key_frames` that measuring it found.
         """
-        first, reached = self.stream.start_time or 0, seconds
+        first, reached, self.has_moved = self.stream.start_time or 0, seconds, True
         if self._is_bare:
             earlier = bisect_right(key_frames, (seconds, math.inf))
             reached, position = key_frames[earlier - 1] if earlier else (0, 0)
@@ -270,6 +271,7 @@ class Video:
 
     def packets(self) -> Iterator[Packet]:
         """The video stream's packets, up to where the container ends or breaks off."""
+        self.has_moved = True
         return without_harmless_breaks(self._demux())
 
     def _demux(self) -> Iterator[Packet]:

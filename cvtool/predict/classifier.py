@@ -1,5 +1,8 @@
 """Labels for a whole picture or clip."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
 import numpy as np
 from PIL import Image
 
@@ -13,6 +16,7 @@ from cvtool.predict.video_models import check_extent
 from cvtool.records import Label, Record
 
 MOST_CLIPS, _MOST_PICTURES = 5, 8
+_MOST_VIEWS_AT_ONCE = 64
 LARGE = 3
 """Past this many times the size needed, a reduced decode loses nothing and is much faster."""
 
@@ -48,7 +52,12 @@ class WholePicturePredictor(TrainedPredictor):
         if frame.views is None:
             return self.network(self._fitted(frame))[0]
         views = frame.views if self.spec.clips else frame.views[:, 0]
-        return np.asarray(np.mean([self.network(view)[0] for view in views], axis=0))
+        return np.asarray(np.mean([outputs[0] for outputs in self._pool.map(self.network, views)], axis=0))
+
+    @cached_property
+    def _pool(self) -> ThreadPoolExecutor:
+        """For a clip's views side by side, as one call of a small network keeps only one core busy."""
+        return ThreadPoolExecutor(_MOST_VIEWS_AT_ONCE)
 
 
 class ImageClassifier(WholePicturePredictor):
