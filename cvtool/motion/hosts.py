@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from cvtool.allocator import keep_freed_memory
 from cvtool.errors import CvtoolError
 from cvtool.motion.field import Field, FieldEstimator
 from cvtool.motion.luma import Luma
@@ -73,6 +74,7 @@ class _Helper:
 
 
 def _serve() -> None:
+    keep_freed_memory()
     answers = open(sys.stdout.fileno(), "wb")  # buffered, whatever PYTHONUNBUFFERED says
     with suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):  # the main process has gone
         while True:
