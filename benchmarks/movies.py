@@ -1,6 +1,7 @@
 """Every command and format on video, each beside its peer or its floor. Arguments choose rows."""
 
 import compileall
+import shutil
 import sys
 
 from benchmarks.footage import repeated, wall_4k
@@ -47,6 +48,7 @@ def predicting(out):
 def motion(out):
     peer = peer_environment("mv-extractor", "motion-vector-extractor")
     opencv = peer_environment("dvr-scan", "dvr-scan")
+    library = [peer / "python", ROOT / "benchmarks/peers/mv_extractor_library.py"]
     people = data("video/h264_main_people.mp4")
     small = "768×432, 377 frames", data("video/h264_baseline_cars.mp4")
     long = (
@@ -60,8 +62,7 @@ def motion(out):
         return Row(f"`mvextract --to {to}`", name, [*CVTOOL, "mvextract", video, "--to", to, *output], beside)
 
     for name, video in (small, long, large):
-        library = [peer / "python", ROOT / "benchmarks/peers/mv_extractor_library.py", 1, video]
-        yield row("jsonl", name, video, Peer("`VideoCap`", library))
+        yield row("jsonl", name, video, Peer("`VideoCap`", [*library, video]))
         for to in ("npz", "mv-extractor"):
             yield row(
                 to, name, video, Peer("`extract_mvs`", [peer / "extract_mvs", video, "-s", "-d", out / "a"])
@@ -71,11 +72,22 @@ def motion(out):
         flow = [opencv / "python", ROOT / "benchmarks/peers/opencv_flow.py", video, out / "a"]
         yield row("grid", name, video, Peer("OpenCV's DIS flow", flow))
         yield row("events", name, video, Peer("DVR-Scan", [opencv / "dvr-scan", "-so", "-q", "-i", video]))
+    for name, video in (small, ("4K H.264, 17 frames", wall_4k("h264", 17))):
         yield row("overlay", name, video, Floor("decoding, encoding", [*_FLOOR, video, "--encode", "h264"]))
+    folder = generated("videos", _copy_samples)
+    yield row("jsonl", "a folder of 14", folder, Peer("`VideoCap`", [*library, *sorted(folder.iterdir())]))
     video = wall_4k("hevc", 120)
     yield row(
         "jsonl", "4K HEVC, 120 frames", video, Floor("decoding, re-encoding", [*_FLOOR, video, "--reencode"])
     )
+
+
+def _copy_samples(folder):
+    """Twice each that mv-extractor can read: H.264 and MPEG-4."""
+    for pattern in ("h264_*.mp4", "h264_*.mov", "mpeg4_*.avi"):
+        for video in data("video").glob(pattern):
+            for copy in range(2):
+                shutil.copy(video, folder / f"{copy}-{video.name}")
 
 
 if __name__ == "__main__":

@@ -1,28 +1,24 @@
-"""`cvtool mvextract`: accuracy, speed against mv-extractor, and memory.
+"""`cvtool mvextract`: accuracy and memory. Its speed is in `movies`.
 
-Arguments pick sections: accuracy, files, folder, formats, memory.
+Arguments pick sections: accuracy, memory.
 """
 
-import compileall
 import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks.footage import repeated
-from benchmarks.harness import CVTOOL, ROOT, at_least, at_most, data, measure, peer_environment, side_by_side
+from benchmarks.harness import CVTOOL, at_least, at_most, data, measure
 from cvtool.formats.motion.registry import MOTION_FORMATS
 from tests.motion.scenes import BURSTS, ENCODINGS, bursts, pan, steady_pan
 from tests.support import write_video
 
 MVEXTRACT = [*CVTOOL, "mvextract"]
-# The samples that mv-extractor can read: H.264 and MPEG-4.
-FOLDER = ("h264_*.mp4", "h264_*.mov", "mpeg4_*.avi")
 
 
 def accuracy():
@@ -48,50 +44,6 @@ def accuracy():
         at_most(f"noise {noise}: {len(spans)} events, worst error in seconds", error, 0.3)
 
 
-def files():
-    bunny, people = data("video/h264_720p_bunny.mp4"), data("video/h264_main_people.mp4")
-    for video in (bunny, repeated(bunny, 10, "bunny×10.mp4"), repeated(people, 5, "people×5.mp4")):
-        print(f"{video.name} to files")
-        formats = {to: [*MVEXTRACT, video, "--to", to, "-o", "out/"] for to in ("npz", "mv-extractor")}
-        best = side_by_side(
-            {"extract_mvs": [peer() / "extract_mvs", video, "-s", "-d", "out"], **formats}, clear
-        )
-        for to in formats:
-            at_least(f"{video.name}, {to}: times as fast", best["extract_mvs"].seconds / best[to].seconds, 2)
-
-
-def folder():
-    Path("videos").mkdir()
-    for video in (video for pattern in FOLDER for video in data("video").glob(pattern)):
-        for copy in range(2):
-            shutil.copy(video, f"videos/{copy}-{video.name}")
-    videos = sorted(Path("videos").iterdir())
-    library = [peer() / "python", ROOT / "benchmarks/peers/mv_extractor_library.py"]
-    best = side_by_side(
-        {
-            "VideoCap": [*library, 1, *videos],
-            "VideoCap in a process per core": [*library, os.cpu_count(), *videos],
-            "jsonl": [*MVEXTRACT, "videos"],
-            "npz": [*MVEXTRACT, "videos", "--to", "npz", "-o", "out"],
-        },
-        clear,
-    )
-    frames = len(subprocess.check_output([*MVEXTRACT, "videos"]).splitlines())
-    print("  frames per second:", {name: round(frames / cost.seconds) for name, cost in best.items()})
-    for name in ("VideoCap", "VideoCap in a process per core"):
-        for to in ("jsonl", "npz"):
-            at_least(f"a folder, {to}: times as fast as {name}", best[name].seconds / best[to].seconds, 1.3)
-
-
-def formats():
-    video = repeated(data("video/h264_baseline_cars.mp4"), 3, "cars×3.mp4")
-    print(f"{video.name}, 1,131 frames")
-    commands = {to: [*MVEXTRACT, video, "--to", to, "-o", "out/a"] for to in MOTION_FORMATS}
-    commands["jsonl, re-encoded"] = [*MVEXTRACT, video, "--reencode"]
-    commands |= {f"{to}, one thread": [*commands[to], "--threads", 1] for to in ("jsonl", "grid")}
-    side_by_side(commands, clear)
-
-
 def memory():
     """Small pictures, so that an hour is quick, and so that a leak per frame is not lost among buffers."""
     moving = steady_pan(10, (2, 1), (96, 64))
@@ -111,17 +63,12 @@ def memory():
         )
 
 
-def peer():
-    return peer_environment("mv-extractor", "motion-vector-extractor")
-
-
 def clear():
     shutil.rmtree("out", ignore_errors=True)
 
 
 if __name__ == "__main__":
-    compileall.compile_dir(ROOT / "cvtool", quiet=1)  # as installing does, and has done for the peer
-    sections = {section.__name__: section for section in (accuracy, files, folder, formats, memory)}
+    sections = {section.__name__: section for section in (accuracy, memory)}
     os.environ["CVTOOL_TEST_DATA"] = str(data("."))
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)

@@ -83,6 +83,7 @@ class VideoWriter:
                 stream.pix_fmt,
                 dst_colorspace=Colorspace.ITU709,
                 dst_color_range=ColorRange.MPEG,
+                threads=1 + available_cores() // 4,  # the encoder keeps the rest busy
             )
         picture.pts = self._last_tick = max(round(like.exact_time / _TICK), self._last_tick + 1)
         picture.time_base = _TICK

@@ -34,16 +34,25 @@ def changed_between(
     """For pictures that are `averaged` already."""
     side = block // _AVERAGED
     # A change that a whole block shares is one of light or exposure.
-    change = _block_deviations(levels - before, side)
-    noise = min(np.sort(change, axis=None)[change.size // 2], _MOST_NOISE)
-    return np.greater(change, _LEAST_CHANGE + 2 * noise + _FLICKER * _block_deviations(levels, side))
+    change, contrast = _block_deviations(np.stack([levels - before, levels]), side)
+    noise = min(np.partition(change, change.size // 2, axis=None)[change.size // 2], _MOST_NOISE)
+    changed: NDArray[np.bool_] = change > _LEAST_CHANGE + 2 * noise + _FLICKER * contrast
+    return changed
 
 
-def _block_deviations(values: NDArray[np.float32], side: int) -> NDArray[np.float32]:
-    variances = _block_means(values * values, side) - _block_means(values, side) ** 2
+def _block_deviations(layers: NDArray[np.float32], side: int) -> NDArray[np.float32]:
+    rows, columns = (np.minimum(length - np.arange(0, length, side), side) for length in layers.shape[1:])
+    counts = np.outer(rows, columns).astype(np.float32)
+    variances = _block_sums(layers * layers, side) / counts - (_block_sums(layers, side) / counts) ** 2
     deviations: NDArray[np.float32] = np.sqrt(variances.clip(min=0))
     return deviations
 
 
-def _block_means(values: NDArray[np.float32], side: int) -> NDArray[np.float32]:
-    return np.asarray(Image.fromarray(values).reduce(side))
+def _block_sums(layers: NDArray[np.float32], side: int) -> NDArray[np.float32]:
+    """The last blocks may be cut short."""
+    for _ in range(2):
+        sums = layers[:, ::side].copy("K")
+        for lines in (layers[:, start::side] for start in range(1, side)):
+            sums[:, : lines.shape[1]] += lines
+        layers = sums.swapaxes(1, 2)
+    return layers

@@ -6,7 +6,6 @@ correct for a change of speed within that distance.
 """
 
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Self
@@ -23,8 +22,8 @@ Flags = NDArray[np.bool_]
 
 MACROBLOCK = 16
 _USUAL_DISTANCES = (1, 2, 3, 4)
-_SIDES = ((-1, 0), (1, 0), (0, -1), (0, 1))
 _SQUARE = tuple(product((-1, 0, 1), (-1, 0, 1)))
+_SIDES = [_SQUARE.index(side) for side in ((-1, 0), (1, 0), (0, -1), (0, 1))]
 # With this share of blocks moving, the camera may be: a zero may then be only a flat block's laziness.
 _PANNING_SHARE = 0.3
 _LEAST_COMPANY = 3
@@ -71,7 +70,8 @@ class FieldEstimator:
             searched = np.logical_or.reduce([axis != 0 for shifts in coded for axis in shifts.T]).T
             if searched.mean() > _PANNING_SHARE:
                 searched = field.valid.copy()
-            guesses = [shifts[searched] / n for shifts in coded if shifts.any() for n in sorted(distances)]
+            spans = [shifts[searched] for shifts in coded if shifts.any()]
+            guesses = [shifts / n for shifts in spans for n in sorted(distances)]
         else:  # the frame is predicted, but FFmpeg does not tell how
             searched, guesses = np.ones(self._shape, bool), []
         if searched.any():
@@ -88,13 +88,14 @@ class FieldEstimator:
         for guess in guesses:
             search.consider(guess)
         search.descend()
-        for neighbour in _neighbours(search, searched, _SIDES):
+        around = _surroundings(searched)
+        for neighbour in _shifts_at(around[_SIDES], search):
             search.consider(neighbour)
         # Where the pixels cannot decide, in flat areas and along straight edges, the surroundings do.
-        search.prefer(np.sort(_neighbours(search, searched, _SQUARE), axis=0)[len(_SQUARE) // 2])
-        is_whole = searched.mean() > _PANNING_SHARE
-        search.prefer(np.broadcast_to(search.commonest_clear_shift() * is_whole, search.shifts.shape))
-        same = np.equal(_neighbours(search, searched, _SQUARE), search.shifts)
+        search.prefer(_median_of_nine(_shifts_at(around, search)))
+        usual = search.commonest_clear_shift() if searched.mean() > _PANNING_SHARE else np.zeros(2, np.intp)
+        search.prefer(np.broadcast_to(usual, search.shifts.shape))
+        same = _shifts_at(around, search) == search.shifts
         is_lone = (same[..., 0] & same[..., 1]).sum(0) < _LEAST_COMPANY
         field.motion[searched], field.valid[searched], field.moving[searched] = _settle(search, is_lone)
 
@@ -127,15 +128,31 @@ def grown(cells: Flags) -> Flags:
     return wide
 
 
-def _neighbours(search: Search, searched: Flags, offsets: Sequence[tuple[int, int]]) -> list[Indices]:
-    """For each offset, the shift that each searched block has there."""
-    shifts = np.zeros((*searched.shape, 2), np.intp)
-    shifts[searched] = search.shifts
+def _surroundings(searched: Flags) -> Indices:
+    """(9, N): for each searched block, the numbers of those in the square around it; -1 if not searched."""
     rows, columns = searched.shape
     y, x = np.nonzero(searched)
-    ys = {step: np.minimum(np.abs(y + step), rows - 1) * columns for step in (-1, 0, 1)}
-    xs = {step: np.minimum(np.abs(x + step), columns - 1) for step in (-1, 0, 1)}
-    return [shifts.reshape(-1, 2).take(ys[down] + xs[right], 0) for down, right in offsets]
+    numbers = np.full(searched.size, -1)
+    numbers[y * columns + x] = np.arange(len(y))
+    steps = np.array([[-1], [0], [1]])
+    ys, xs = np.minimum(np.abs(y + steps), rows - 1) * columns, np.minimum(np.abs(x + steps), columns - 1)
+    around: Indices = numbers.take((ys[:, None] + xs).reshape(len(_SQUARE), -1))
+    return around
+
+
+def _shifts_at(numbers: Indices, search: Search) -> Indices:
+    """A block that is not searched stands still."""
+    return np.concatenate([search.shifts, np.zeros((1, 2), np.intp)]).take(numbers, 0)
+
+
+def _median_of_nine(values: Indices) -> Indices:
+    """Along the first axis, several times faster than sorting."""
+
+    def middle(a: Indices, b: Indices, c: Indices) -> Indices:
+        return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+
+    thirds = values.reshape(3, 3, *values.shape[1:])
+    return middle(thirds.min(0).max(0), middle(*middle(*thirds)), thirds.max(0).min(0))
 
 
 def _settle(search: Search, is_lone: Flags) -> tuple[Floats, Flags, Flags]:

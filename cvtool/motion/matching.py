@@ -28,9 +28,9 @@ class Patches:
 
     def at(self, corners: Indices) -> NDArray[np.uint8]:
         """(…, samples) for (…, 2) top left corners, as x and y."""
-        runs, starts, width, last = self._runs
+        samples, width, last = self._samples
         x, y = (np.minimum(np.maximum(corners[..., axis] + _MARGIN, 0), last[axis]) for axis in (0, 1))
-        patches: NDArray[np.uint8] = runs[(y * width + x)[..., None] + starts].view(np.uint8)
+        patches: NDArray[np.uint8] = samples[y * width + x].view(np.uint8)
         return patches
 
     @cached_property
@@ -38,12 +38,13 @@ class Patches:
         return averaged(self.picture)
 
     @cached_property
-    def _runs(self) -> tuple[NDArray[np.void], Indices, int, Indices]:
-        """A block's width of pixels from each position, as one element, which NumPy copies fastest."""
+    def _samples(self) -> tuple[NDArray[np.void], int, tuple[int, int]]:
+        """The sampled rows of the patch at each position, each as one element, which NumPy copies fastest."""
         padded, block = np.pad(self.picture, _MARGIN, "edge"), self._block
-        runs = np.ndarray(padded.size - block + 1, f"V{block}", padded, strides=(1,))
-        row_starts = np.arange(0, block, block // _SAMPLED_ROWS) * padded.shape[1]
-        return runs, row_starts, padded.shape[1], np.array(padded.shape[::-1]) - block
+        height, width = padded.shape
+        positions, step = (height - block + 1) * width - block + 1, block // _SAMPLED_ROWS * width
+        samples = np.ndarray((positions, _SAMPLED_ROWS), f"V{block}", padded, strides=(1, step))
+        return samples, width, (width - block, height - block)
 
 
 class Search:
