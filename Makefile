@@ -29,7 +29,7 @@ reference: install
 	$(BIN)/python docs/make_reference.py
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
