@@ -44,7 +44,10 @@ def model_settings(options: Options, classes: ClassTable) -> Settings:
     facts = {"the checksum of the class names": f"{zlib.crc32(repr(dict(classes)).encode()):08x}"}
     given = click.get_current_context().params
     if not given.get("boxes"):
-        facts = {"--model": ascii(options.model)[1:-1]} | facts
+        # A run folder may be spelled in many ways, and moved.
+        is_local = options.model not in BUILT_IN and os.path.exists(options.model)
+        name = os.path.basename(os.path.abspath(options.model)) if is_local else options.model
+        facts = {"--model": ascii(name)[1:-1]} | facts
         facts["the checksum of the model"] = find_checkpoint(options.model).checksum
     if options.mask_model not in BUILT_IN:  # which might be downloaded for nothing
         facts["the checksum of the mask model"] = find_checkpoint(options.mask_model).checksum
