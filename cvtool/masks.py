@@ -82,11 +82,10 @@ class Patch:
     def dilated(self, radius: int, size: tuple[int, int]) -> "Patch":
         """Grown by a square, inside a picture of `size` (width, height)."""
         framed = self.framed(radius, size)
-        return Patch(_spread(framed.inside, radius), framed.left, framed.top)
+        return Patch(_swept(np.logical_or, framed.inside, radius), framed.left, framed.top)
 
     def eroded(self, radius: int) -> "Patch":
-        outside = _spread(~_padded(self.inside, (1, 1), (1, 1)), radius)
-        return Patch(~outside[1:-1, 1:-1], self.left, self.top)
+        return Patch(_swept(np.logical_and, self.inside, radius), self.left, self.top)
 
     def encode(self, size: tuple[int, int]) -> Mask:
         """`size` is the height and width of the whole picture."""
@@ -159,16 +158,16 @@ def _padded(inside: NDArray[np.bool_], before: tuple[int, int], after: tuple[int
     return padded
 
 
-def _spread(inside: NDArray[np.bool_], radius: int) -> NDArray[np.bool_]:
-    """Each step doubles the reach, so a wide margin costs little more than a narrow one."""
-    spread = inside.copy()
-    for lines in (spread, spread.T):
-        reach = 0
-        while step := min(reach + 1, radius - reach):
-            lines[step:] |= lines[:-step]
-            lines[:-step] |= lines[step:]
+def _swept(combine: np.ufunc, inside: NDArray[np.bool_], radius: int) -> NDArray[np.bool_]:
+    """Combines the square around each pixel. Each step doubles the reach, so a wide one costs little more."""
+    swept = _padded(inside, (radius, radius), (radius, radius))
+    for _ in range(2):
+        reach = 1
+        while step := min(reach, 2 * radius + 1 - reach):
+            swept = combine(swept[step:], swept[:-step])
             reach += step
-    return spread
+        swept = swept.T
+    return swept
 
 
 def spans_of(mask: Mask) -> tuple[Runs, Runs]:

@@ -95,7 +95,9 @@ class JpegFrame(ImageFrame):
         return self._size
 
     def _picture(self, size: Size | None) -> Image.Image:
-        image = _open(self._file)
+        if size is None and self._decoded and self._decoded.size == self._size:
+            return self._decoded
+        image, self._header = self._header or _open(self._file), None
         if size:
             image.draft(None, self._turned(size))
         if not self._decoded or self._decoded.size != self._turned(image.size):
@@ -177,8 +179,8 @@ def _check_jpeg_is_whole(image: Image.Image, file: BinaryIO) -> None:
 
     A grey last corner may also be genuine, so FFmpeg's stricter decoder has the last word.
     """
-    corner = np.asarray(image.crop((image.width - 1, image.height - 1, *image.size)))
-    if not np.isin(corner, (127, 128)).all():
+    corner = image.getpixel((image.width - 1, image.height - 1))
+    if not {127, 128}.issuperset(corner if isinstance(corner, tuple) else [corner]):
         return
     import av
 

@@ -79,7 +79,7 @@ class _Canvas:
         """Puts each name at its box, where it covers no earlier name if there is such a place."""
         margin, height = round(self._text_size / 5), self.line_height
         texts = [
-            [_word(word, self._text_size, height) for word in _caption(finding, is_carried)]
+            [_word(word, self._text_size) for word in _caption(finding, is_carried)]
             for finding, _ in captions
         ]
         widths = [sum(word.advance for word in words) + 2 * margin for words in texts]
@@ -91,7 +91,7 @@ class _Canvas:
             self._draw.rectangle((left, top, right, top + height), fill=colour)
             pen, ink = left + margin, ink_on(colour)
             for word in words:
-                self._draw.bitmap((pen - height, top), word.shape, ink)
+                self._draw.bitmap((pen + word.left, top + height // 2 + word.top), word.shape, ink)
                 pen += word.advance
 
 
@@ -132,17 +132,20 @@ def _well_inside(patch: Patch) -> Box:
 
 class _Word(NamedTuple):
     shape: Image.Image
-    """A line high, with a line's height to spare on either side for letters that overhang."""
+    left: int
+    top: int
+    """From the pen, which is halfway up the line."""
     advance: int
 
 
 @lru_cache(maxsize=1024)
-def _word(text: str, size: int, line_height: int) -> _Word:
+def _word(text: str, size: int) -> _Word:
     """Setting type is slow, and a run has few different names and scores."""
-    advance = round(_font(size).getlength(text))
-    shape = Image.new("L", (advance + 2 * line_height, line_height + 1))
-    ImageDraw.Draw(shape).text((line_height, line_height / 2), text, 255, _font(size), anchor="lm")
-    return _Word(shape, advance)
+    font = _font(size)
+    left, top, right, bottom = map(int, font.getbbox(text, anchor="lm"))
+    shape = Image.new("L", (right - left, bottom - top))
+    ImageDraw.Draw(shape).text((-left, -top), text, 255, font, anchor="lm")
+    return _Word(shape, left, top, round(font.getlength(text)))
 
 
 @lru_cache(maxsize=16)
