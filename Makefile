@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= detect instances hub movies mvextract datasets finetune detectors colorrl video masks export tiles following unattended
+BENCHMARKS ?= detect instances hub movies mvextract datasets finetune detectors colorrl video masks export tiles following unattended table
 GPU_BENCHMARKS ?= inference training
 GPU_PYTHON_VERSION ?= 3.12
 

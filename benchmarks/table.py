@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import CVTOOL, ROOT, peer_environment
+from benchmarks.harness import CVTOOL, ROOT, measure, peer_environment
 from benchmarks.photo_sets import CROWDS, HEICS, JPEGS, PHOTO, THUMBNAILS
 from benchmarks.rows import Floor, Peer, Row, print_table
 
@@ -106,4 +106,6 @@ def rows(out: Path) -> Iterator[Row]:
 
 
 if __name__ == "__main__":
+    for command in ("instances", "classify", "embed", f"classify --size {SMALL_SIDE}"):  # downloads, compiles
+        measure([*CVTOOL, *command.split(), *PHOTO.first(1)])
     print_table(rows)

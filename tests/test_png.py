@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from cvtool.media.image import read_image
 from cvtool.media.image_writer import FORMAT_OF_SUFFIX, encoded
 
 
@@ -29,4 +30,5 @@ def test_metadata_of_the_source_is_not_written(suffix):
     exif, source = Image.Exif(), io.BytesIO()
     exif[270] = "secret"
     Image.new("RGB", (300, 200)).save(source, "JPEG", exif=exif, comment="secret", xmp=b"<x>secret</x>")
-    assert b"secret" not in encoded(Image.open(source).copy(), suffix, None)
+    (frame,) = read_image(io.BytesIO(source.getvalue()))
+    assert b"secret" not in encoded(frame.picture_to_change(), suffix, None)

@@ -36,8 +36,12 @@ def open_labels(
     if path == STANDARD_STREAM and sys.stdin.isatty():
         raise UsageError("- reads standard input, but nothing is piped in; pipe records in, or name a file")
     gc.set_threshold(1_000_000)  # millions of boxes, none of them in a cycle, would be searched over and over
-    dataset = read_dataset(path, format, subset, images, about=about, clip=clip)
-    gc.freeze()
+    gc.disable()
+    try:
+        dataset = read_dataset(path, format, subset, images, about=about, clip=clip)
+    finally:
+        gc.freeze()
+        gc.enable()
     if not isinstance(dataset.records, list):
         records, start = iter(dataset.records), []
         for record in records:

@@ -94,6 +94,12 @@ class JpegFrame(ImageFrame):
     def size(self) -> Size:
         return self._size
 
+    def picture_to_change(self) -> Image.Image:
+        """Gives its own away: it can decode another."""
+        picture, self._decoded = self.picture(), None
+        picture.getexif().clear()  # which Pillow keeps apart from the other metadata
+        return picture
+
     def _picture(self, size: Size | None) -> Image.Image:
         if size is None and self._decoded and self._decoded.size == self._size:
             return self._decoded
