@@ -45,6 +45,27 @@ def run_in_order(jobs: Iterable[Job], work: Work, workers: int) -> Generator[Job
         pipeline.stop()
 
 
+def run_in_turn(jobs: Iterable[Job], work: Work) -> Generator[Job]:
+    """The same on the caller's thread, for work so light that handing it over would cost more."""
+
+    def completed(source: Source, results: Iterator[Result]) -> Iterator[Result]:
+        try:
+            for result in results:
+                yield _complete(result, work)
+        except InputError as error:
+            yield Result(Record.about(source.path, error=str(error)))
+
+    return ((source, completed(source, results)) for source, results in jobs)
+
+
+def _complete(result: Result, work: Work) -> Result:
+    if result.frame:
+        settle_size(result.record, result.frame)
+    if result.record.error is None:
+        work(result)
+    return result
+
+
 @dataclass
 class _Lane:
     """One input's frames on their way through: each with its cost in pixels, then None."""
@@ -99,7 +120,7 @@ class _Pipeline:
         try:
             for result in results:
                 cost = self._reserve(result.frame.pixel_count if result.frame else 0)
-                lane.frames.put((self._pool.submit(self._complete, result), cost))
+                lane.frames.put((self._pool.submit(_complete, result, self._work), cost))
                 if lane.abandoned:
                     break
         except Exception as error:
@@ -107,13 +128,6 @@ class _Pipeline:
             failed.set_exception(error)
             lane.frames.put((failed, 0))
         lane.frames.put(None)
-
-    def _complete(self, result: Result) -> Result:
-        if result.frame:
-            settle_size(result.record, result.frame)
-        if result.record.error is None:
-            self._work(result)
-        return result
 
     def _reserve(self, pixels: int) -> int:
         cost = min(max(pixels, self._least_cost), self._budget)

@@ -3,10 +3,10 @@
 import logging
 import os
 import pkgutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 
 from cvtool.batch.jobs import jobs_from_records
-from cvtool.batch.pipeline import run_in_order
+from cvtool.batch.pipeline import Job, run_in_order, run_in_turn
 from cvtool.cli.labelled import in_groups, jobs_of, pictures_of
 from cvtool.cli.options import Options
 from cvtool.cli.plan import plan_run
@@ -17,8 +17,12 @@ from cvtool.formats.datasets.dataset import Dataset, log
 from cvtool.formats.datasets.splitting import assign_parts
 from cvtool.formats.registry import FORMATS
 from cvtool.formats.writer import Writer
+from cvtool.media.source import Source
 from cvtool.records import Record
 from cvtool.wording import examples
+
+# Pictures this small are nearly all Python's work, so threads only wait for each other.
+_THUMBNAIL_PIXELS = 30_000
 
 
 def write_converted(
@@ -46,9 +50,13 @@ def write_converted(
 
     if plan.format.needs_pixels:
         make_jobs = jobs_of(dataset, plan, True, threads)
-        work: Work = Work(
-            make_writer, lambda memo: lambda some: run_in_order(make_jobs(some), work.prepare, threads)
-        )
+
+        def completed(some: Iterable[Source]) -> Generator[Job]:
+            if inputs.records and all(map(_is_thumbnail, dataset.records)):
+                return run_in_turn(make_jobs(some), work.prepare)
+            return run_in_order(make_jobs(some), work.prepare, threads)
+
+        work = Work(make_writer, lambda memo: completed)
         status = run(options, plan, lambda: work, "label")
     else:
         records = _telling_of_masks(dataset.records) if plan.format == FORMATS["csv"] else dataset.records
@@ -60,6 +68,10 @@ def write_converted(
         log.warning(f"{', '.join(sources)}: images are missing: {examples(missing)}")
         return 3
     return status
+
+
+def _is_thumbnail(record: Record) -> bool:
+    return record.time is None and 0 < (record.width or 0) * (record.height or 0) <= _THUMBNAIL_PIXELS
 
 
 def _telling_of_masks(records: Iterable[Record]) -> Iterator[Record]:

@@ -13,7 +13,9 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udf
 def csv_lines(rows: Iterable[Sequence[object]]) -> bytes:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     lines = io.StringIO()
-    csv.writer(lines, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+    csv.writer(lines, lineterminator="\n").writerows(
+        [_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
     return os.fsencode(lines.getvalue())
 
 
@@ -27,6 +29,5 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
 
 
-def _inert(cell: object) -> object:
-    is_formula = isinstance(cell, str) and cell != "-" and cell.startswith(_FORMULA_STARTS)
-    return f"'{cell}" if is_formula else cell
+def _inert(cell: str) -> str:
+    return f"'{cell}" if cell != "-" and cell.startswith(_FORMULA_STARTS) else cell
