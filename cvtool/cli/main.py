@@ -24,6 +24,7 @@ from cvtool.cli.messages import WarningHandler, complain
 from cvtool.cli.mgm_pretrain import mgm_pretrain
 from cvtool.cli.models import models
 from cvtool.cli.mvextract import mvextract
+from cvtool.cli.options import OWN_PROCESS
 from cvtool.cli.redact import redact
 from cvtool.cli.segment import segment
 from cvtool.cores import available_cores
@@ -103,7 +104,7 @@ def _invoke() -> int:
 
         return shell_complete(cvtool, {}, "cvtool", "_CVTOOL_COMPLETE", instruction)
     try:
-        with cvtool.make_context("cvtool", sys.argv[1:]) as context:
+        with cvtool.make_context("cvtool", sys.argv[1:], obj=OWN_PROCESS) as context:
             return int(cvtool.invoke(context) or 0)
     except click.exceptions.Exit as done:
         return done.exit_code

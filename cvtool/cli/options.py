@@ -14,6 +14,9 @@ from cvtool.predict.catalogue import BUILT_IN, DEFAULT_DETECTOR, DEFAULT_MASK_MO
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
+OWN_PROCESS = object()
+"""Click's context object when the process is the command's own, to fork and to end."""
+
 
 @dataclass(frozen=True)
 class Options:

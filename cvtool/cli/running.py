@@ -5,6 +5,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
 
+import click
+
 from cvtool.allocator import keep_freed_memory, share_heaps
 from cvtool.batch import backlog
 from cvtool.batch.backlog import Backlog
@@ -16,7 +18,7 @@ from cvtool.batch.pipeline import Job, MakeJobs
 from cvtool.batch.run import write_jobs
 from cvtool.batch.state import VERSION, Settings, State
 from cvtool.batch.supervisor import Attempt
-from cvtool.cli.options import Options
+from cvtool.cli.options import OWN_PROCESS, Options
 from cvtool.cli.plan import Plan
 from cvtool.cli.progress import Tally
 from cvtool.cli.run_settings import command_settings
@@ -53,7 +55,7 @@ def run(options: Options, plan: Plan, prepare: Callable[[], Work], noun: str | N
     attempt, lines = Attempt(), None if plan.output.sidecar or not plan.format.is_lines else PipedLines()
     for names in plan.inputs.lists:
         names.remember()
-    if not options.ray:  # its workers do the decoding
+    if click.get_current_context().obj is OWN_PROCESS and not options.ray:  # Ray's workers do the decoding
         _supervise(attempt, plan)
     work = prepare()
     if plan.output.sidecar:
