@@ -34,18 +34,25 @@ def frames_of(path, every, views):
         stamps = sorted(packet.pts for packet in packets)
         spread = (stamps[round(view * (len(stamps) - 1) / (views - 1))] for view in range(views))
         wanted = set(spread if views else stamps[::every])
-        for packet in [*needed(packets, wanted), None]:
-            decoder.skip_frame = "NONREF" if packet and packet.pts not in wanted else "DEFAULT"
-            yield from (frame for frame in decoder.decode(packet) if frame.pts in wanted)
+        for run in needed(packets, wanted):
+            for packet in [*run, None]:
+                decoder.skip_frame = "NONREF" if packet and packet.pts not in wanted else "DEFAULT"
+                for frame in decoder.decode(packet):
+                    if frame.pts in wanted:
+                        wanted.remove(frame.pts)
+                        yield frame
+            decoder.flush_buffers()
+        assert not wanted
 
 
 def needed(packets, wanted):
-    """From each key frame to the last wanted frame that is shown before the next."""
+    """Runs of packets, each from a key frame to a wanted frame."""
     keys = [place for place, packet in enumerate(packets) if packet.is_keyframe]
-    places = set()
-    for place in (place for place, packet in enumerate(packets) if packet.pts in wanted):
-        places |= set(range(max(key for key in keys if packets[key].pts <= packets[place].pts), place + 1))
-    return [packets[place] for place in sorted(places)]
+    ends = {}
+    for place, packet in enumerate(packets):
+        if packet.pts in wanted:
+            ends[max(key for key in keys if packets[key].pts <= packet.pts)] = place
+    return [packets[key : end + 1] for key, end in ends.items()]
 
 
 def looked_at(frames, task):
