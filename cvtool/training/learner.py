@@ -18,6 +18,7 @@ from cvtool.backends.hardware import Hardware
 from cvtool.backends.torch_network import ATTENTION
 from cvtool.errors import CvtoolError, reason
 from cvtool.models.kernels import uses_triton
+from cvtool.models.layers import subsample_before_narrow_shortcuts
 from cvtool.models.parts import Part, working_on
 from cvtool.models.stages import Trainable
 from cvtool.training import ranks
@@ -41,6 +42,7 @@ class Diverged(CvtoolError):
 class Learner:
     def __init__(self, model: Trainable, task: "Task", freezing: "Freezing", hardware: Hardware) -> None:
         self.model = model
+        subsample_before_narrow_shortcuts(model)
         self._task, self._freezing, self._hardware = task, freezing, hardware
         self._device = torch.device(hardware.device)
         self._pixels_per_pass = ranks.from_first(lambda: _pixels_per_pass(self._device))

@@ -19,6 +19,7 @@ from torch.utils._pytree import tree_leaves
 
 from cvtool.backends.hardware import Hardware
 from cvtool.models import kernels
+from cvtool.models.layers import subsample_before_narrow_shortcuts
 from cvtool.models.trainable import Blueprint
 from cvtool.training import learner
 from cvtool.training.batches import Batches
@@ -219,3 +220,10 @@ def test_a_bad_step_and_all_after_it_leave_the_weights_alone(cases):
     hook.remove()
     assert taught.step(batch, 1e-3).isnan()
     assert all(each.equal(before[name]) for name, each in taught.tensors().items())
+
+
+def test_a_narrow_shortcut_is_rewritten_with_the_same_results():
+    shortcut, maps = nn.Conv2d(8, 16, 1, 2), torch.randn(2, 8, 7, 10)
+    expected = shortcut(maps)
+    subsample_before_narrow_shortcuts(shortcut)
+    assert shortcut.stride == (1, 1) and torch.allclose(shortcut(maps), expected, atol=1e-6)
