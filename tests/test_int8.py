@@ -145,6 +145,7 @@ def test_int8_is_chosen_only_with_fitting_ranges_that_are_known_to_be_good(layer
     monkeypatch.setenv("CVTOOL_CACHE", "cache")
     Path("run").mkdir()
     Path("run/model.safetensors").write_bytes(b"weights")
+    Path("run/config.json").write_text("{}")
     ranges, file = Ranges(layers, weights_checksum(Path("run"))), Path("run/ranges.npz")
 
     def result(precision):

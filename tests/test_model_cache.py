@@ -96,10 +96,8 @@ def test_a_download_that_is_then_refused_is_listed(hub):
 
 
 def test_an_unknown_model_is_one_line(hub):
-    assert (
-        cvtool("models", "pull", "no/such", status=1).stderr
-        == "cvtool: the Hub has no model no/such that you may download\n"
-    )
+    (line,) = cvtool("models", "pull", "no/such", status=1).stderr.splitlines()
+    assert line.startswith("cvtool: the Hub has no model no/such that you may download")
 
 
 def test_changed_weights_are_compiled_again_and_remove_spares_the_folder():

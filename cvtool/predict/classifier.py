@@ -1,11 +1,12 @@
 """Labels for a whole picture or clip."""
 
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 
 import numpy as np
 from PIL import Image
 
+from cvtool.backends.hardware import Hardware
 from cvtool.backends.network import Array
 from cvtool.media.frame import Frame, Pixels, with_short_side
 from cvtool.media.viewing import Viewing
@@ -29,6 +30,7 @@ class WholePicturePredictor(TrainedPredictor):
 
     def __init__(self, spec: ModelSpec, request: Request) -> None:
         super().__init__(spec, request)
+        self._map: Callable[..., Iterator[tuple[Array, ...]]] = map
         if "patch" in spec.options:
             check_extent(spec, self.side)
 
@@ -52,12 +54,12 @@ class WholePicturePredictor(TrainedPredictor):
         if frame.views is None:
             return self.network(self._fitted(frame))[0]
         views = frame.views if self.spec.clips else frame.views[:, 0]
-        return np.asarray(np.mean([outputs[0] for outputs in self._pool.map(self.network, views)], axis=0))
+        return np.asarray(np.mean([outputs[0] for outputs in self._map(self.network, views)], axis=0))
 
-    @cached_property
-    def _pool(self) -> ThreadPoolExecutor:
-        """For a clip's views side by side, as one call of a small network keeps only one core busy."""
-        return ThreadPoolExecutor(_MOST_VIEWS_AT_ONCE)
+    def load(self, hardware: Hardware) -> None:
+        super().load(hardware)
+        # One call of a small network keeps only one core busy. Training, which does not load, has no pool.
+        self._map = ThreadPoolExecutor(_MOST_VIEWS_AT_ONCE).map
 
 
 class ImageClassifier(WholePicturePredictor):

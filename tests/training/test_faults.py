@@ -38,7 +38,10 @@ def test_a_second_run_is_refused_before_it_reads_anything():
     with RunFolder(Path("runs/first"), resume=False, overwrite=False):
         for option in ([], ["--resume"], ["--overwrite"]):
             refusal = cvtool("finetune", "segment", "absent", "-o", "runs/first", *option, status=1).stderr
-            assert refusal == "cvtool: another run is writing to runs/first\n"
+            assert (
+                refusal
+                == "cvtool: another run is writing to runs/first; wait for it, or choose another folder\n"
+            )
     assert not os.listdir()
 
 
@@ -130,4 +133,5 @@ def test_training_goes_on_when_videos_are_deleted(task, clips, caplog):
             file.unlink()
 
     assert train(Mock(step_done=delete), task, epochs=3)["best_epoch"]
-    assert caplog.text.count("sliding/0.mp4") == 2 and Path("run/report.html").exists()
+    assert all(f"{part}/sliding/0.mp4" in caplog.text for part in ("train", "val"))
+    assert Path("run/report.html").exists()

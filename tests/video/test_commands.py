@@ -75,7 +75,7 @@ def test_preview_draws_masks_and_replaces_nothing():
     plain, drawn = np.split(np.array(read_video("out/a.mp4")[1]).astype(int), 2, axis=2)
     assert len(plain) == 4 and (np.abs(plain - drawn).max(3) > 25).mean() == pytest.approx(0.5, abs=0.05)
     assert "--overwrite" in cvtool(*command, status=1).stderr
-    assert sorted(os.listdir()) == ["a.mp4", "out"]
+    assert sorted(os.listdir()) == [".out.cvtool", "a.mp4", "out"]
 
 
 def test_actions_are_learnt_from_motion_alone_and_labelled_piece_by_piece():
