@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -23,6 +24,13 @@ if Hardware.choose().device != "cuda":
 @pytest.fixture(autouse=True)
 def _work_in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _leave_the_allocator_alone():
+    """Its settings are for a command's process. Here they would hold gigabytes from one test to the next."""
+    with mock.patch("cvtool.allocator._set"):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 _TYPES = {"fp32": "f32", "bf16": "bf16", "fp16": "f16"}
 _ISA_LIMITS = ("ONEDNN_MAX_CPU_ISA", "OV_CPU_MAX_ISA")
 # Every new picture size adds kernels to a cache. Unbounded, memory would grow with a mixed folder.
-_KERNELS_KEPT = 2048
+# With three times as many it grows by a third, to save 1% of the time.
+_KERNELS_KEPT = 640
 
 
 class OpenVinoNetwork:
