@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 from unittest import mock
 
@@ -24,6 +25,12 @@ if Hardware.choose().device != "cuda":
 @pytest.fixture(autouse=True)
 def _work_in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _forget_the_handler_of_torchs_loaders():
+    """It would run for every later command, on whatever signal stack a test's OpenVINO has left."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True, scope="session")

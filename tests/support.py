@@ -1,14 +1,10 @@
 """Running the real command, and making videos to run it on."""
 
 import json
-import multiprocessing
-import os
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache
 from pathlib import Path
 
 import av
@@ -38,20 +34,7 @@ def cvtool(*arguments, status=0, stdin=b"", **options):
     return Run(done.stdout, stderr)
 
 
-@cache
-def _encoding_process():
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-
-
-def write_video(path, frames, *settings, **named_settings):
-    """See `_encode`. In a process of its own, so that a fault in an encoder cannot end a worker of pytest."""
-    _encoding_process().submit(
-        _encode, os.path.abspath(path), list(frames), *settings, **named_settings
-    ).result()
-    return Path(path)
-
-
-def _encode(
+def write_video(
     path,
     frames,
     codec="libx264",
@@ -84,6 +67,7 @@ def _encode(
             frame.time_base = Fraction(1, 1000) if times else 1 / Fraction(rate)
             output.mux(stream.encode(frame))
         output.mux(stream.encode(None))
+    return Path(path)
 
 
 def _add_tone(output, codec, seconds, rate=48_000):

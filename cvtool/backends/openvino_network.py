@@ -5,6 +5,7 @@ import os
 import platform
 import zlib
 from collections.abc import Mapping
+from functools import cache
 from queue import LifoQueue
 from typing import TYPE_CHECKING
 
@@ -27,11 +28,17 @@ _ISA_LIMITS = ("ONEDNN_MAX_CPU_ISA", "OV_CPU_MAX_ISA")
 _KERNELS_KEPT = 640
 
 
+@cache
+def _core() -> openvino.Core:
+    """One for the process. Each sets a stack for signals, and freed out of order they leave a dead one."""
+    return openvino.Core()
+
+
 class OpenVinoNetwork:
     """Picture sizes are left open in the compiled model, so a new size compiles nothing."""
 
     def __init__(self, recipe: Recipe, hardware: Hardware) -> None:
-        core = openvino.Core()
+        core = _core()
         abilities = core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         precision = _choose_precision(hardware.precision, abilities)
         calibration = _calibration(recipe.weights, hardware.precision)
