@@ -53,8 +53,8 @@ def write_video(
     frames = [np.ascontiguousarray(frame) for frame in frames]
     with av.open(str(path), "w", format=container, container_options=container_options or {}) as output:
         stream = output.add_stream(codec, rate, options or {})
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = pixel_format
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = pixel_format
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)
         if rotation or mirrored:

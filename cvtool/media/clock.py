@@ -23,8 +23,9 @@ class Reading(NamedTuple):
 
 class Clock:
     def __init__(self, stream: av.VideoStream) -> None:
-        self._tick = stream.time_base or Fraction(1, _FALLBACK_RATE)
-        stated = stream.guessed_rate
+        self.tick = _fraction(stream.time_base) or Fraction(1, _FALLBACK_RATE)
+        """The seconds that one step of a timestamp stands for."""
+        stated = _fraction(stream.guessed_rate)
         self.rate = stated if stated and stated <= _HIGHEST_RATE else Fraction(_FALLBACK_RATE)
         # AVI stores no display times; the decoder's output carries the decoding times in order.
         self._use_dts = stream.container.format.name == "avi"
@@ -58,12 +59,17 @@ class Clock:
         time = self.end
         if stamp is not None:
             if self._previous is None or self._previous_stamp is None:
-                self.origin = stamp * self._tick - time
-            elif stamp * self._tick - self.origin > self._previous:
-                time = stamp * self._tick - self.origin
+                self.origin = stamp * self.tick - time
+            elif stamp * self.tick - self.origin > self._previous:
+                time = stamp * self.tick - self.origin
             elif stamp < self._previous_stamp:
-                self.origin = stamp * self._tick - time
+                self.origin = stamp * self.tick - time
             self._previous_stamp = stamp
-        duration = frame.duration * self._tick if frame.duration > 0 else 1 / self.rate
+        duration = frame.duration * self.tick if frame.duration > 0 else 1 / self.rate
         self._previous, self.end = time, time + duration
         return time, duration
+
+
+def _fraction(ratio: av.AVRational | None) -> Fraction | None:
+    """FFmpeg's own are held to 32 bits, and so round when multiplied."""
+    return Fraction(ratio.num, ratio.den) if ratio else None

@@ -49,7 +49,7 @@ class SoundTrack:
             if time is not None and until is not None and until < time < until + 60:
                 return
             waiting.popleft()
-            index = packet.stream.index
+            index = packet.stream_index
             if time is not None and time > self._last_time.get(index, time - 1):
                 self._last_time[index] = time
                 packet.pts = packet.dts = round(time / packet.time_base)

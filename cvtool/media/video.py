@@ -138,7 +138,7 @@ class Video:
         if self._is_bare:  # FFmpeg would guess from the bit rate
             return None
         stream, whole = self.stream, self.container.duration
-        seconds = float(stream.duration * self._tick) if stream.duration else (whole or 0) / av.time_base
+        seconds = float(stream.duration * self.clock.tick) if stream.duration else (whole or 0) / av.time_base
         return seconds if seconds > 0 else None
 
     def measured_seconds(self) -> float:
@@ -154,17 +154,17 @@ class Video:
         if not self.stream.duration:
             self.has_moved = True
             with suppress(av.FFmpegError):
-                self.container.seek(first + round(stated / self._tick), stream=self.stream)
+                self.container.seek(first + round(stated / self.clock.tick), stream=self.stream)
                 packets = self.container.demux(self.stream)
                 ends += (each.pts + (each.duration or 0) for each in packets if each.pts is not None)
-        return float((max(ends) - first) * self._tick) if ends else stated
+        return float((max(ends) - first) * self.clock.tick) if ends else stated
 
     @property
     def mean_rate(self) -> float:
         return float(min(self.stream.average_rate or self.clock.rate, self.clock.rate))
 
     def seconds_of(self, packet: Packet) -> float:
-        return float(packet.duration * self._tick) if packet.duration else 1 / self.mean_rate
+        return float(packet.duration * self.clock.tick) if packet.duration else 1 / self.mean_rate
 
     def seek(self, seconds: float, key_frames: Sequence[KeyFrame]) -> None:
         """Before any frame is taken, moves near that time. Frames keep their times, but count from there.
@@ -177,11 +177,11 @@ class Video:
             reached, position = key_frames[earlier - 1] if earlier else (0, 0)
             self.container.seek(position, unsupported_byte_offset=True)
         else:
-            self.container.seek(first + round(seconds / self._tick), stream=self.stream)
+            self.container.seek(first + round(seconds / self.clock.tick), stream=self.stream)
         self._has_sought = True
         if entries := self.stream.index_entries:  # packets can no longer be counted against the index
             self._cut_short |= entries[-1].pos + entries[-1].size > (self.container.size or math.inf)
-        self.clock.resume(first * self._tick, Fraction(reached))
+        self.clock.resume(first * self.clock.tick, Fraction(reached))
 
     @property
     def _is_bare(self) -> bool:
@@ -191,10 +191,6 @@ class Video:
     @property
     def _has_display_times(self) -> bool:
         return not self._is_bare and self.container.format.name != "avi"
-
-    @property
-    def _tick(self) -> Fraction:
-        return self.stream.time_base or 1 / self.clock.rate
 
     def frames(self, wanted: Wanted | None = None) -> Iterator[VideoFrame]:
         """Every good frame, or at least the `wanted` ones; then InputError if any were damaged or missing."""
@@ -296,7 +292,7 @@ def _open_container(file: BinaryIO) -> InputContainer:
     options = _OPEN_OPTIONS if file.seekable() else _OPEN_OPTIONS | _LIVE_OPTIONS
     try:
         with Watched() if file.seekable() else nullcontext():
-            return av.open(nameless, "r", container_options=options, metadata_errors="replace")
+            return av.open(nameless, "r", container_options=options)
     except (av.FFmpegError, OSError) as error:
         raise InputError("not an image or video, or its header is damaged") from error
 

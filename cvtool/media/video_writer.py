@@ -43,10 +43,11 @@ def write_clip(file: BinaryIO, pictures: Iterable[Pixels], rate: int, encoding: 
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream(encoding.codec, rate, dict(encoding.options))
         assert isinstance(stream, av.VideoStream)
-        stream.pix_fmt, stream.codec_context.thread_count = encoding.pixel_format, 1
+        codec = stream.codec_context
+        codec.pix_fmt, codec.thread_count = encoding.pixel_format, 1
         for index, picture in enumerate(pictures):
             if index == 0:
-                stream.height, stream.width = picture.shape[:2]
+                codec.height, codec.width = picture.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
         container.mux(stream.encode(None))
 
@@ -62,7 +63,7 @@ class VideoWriter:
         container = CONTAINERS[suffix] if file.seekable() else "matroska"
         self._container = av.open(file, "w", format=container)
         self._stream = _add_video_stream(self._container, first, encoding)
-        self.size = first.size
+        self.size, self._is_yuv = first.size, encoding.pixel_format.startswith("yuv")
         self._sound = SoundTrack(self._container, first.video)
         self._reformatter = VideoReformatter()
         self._durations: dict[int | None, int] = {}
@@ -74,13 +75,11 @@ class VideoWriter:
         """Shows `picture` (RGB, if an array) at the time of the frame `like`."""
         if isinstance(picture, np.ndarray):
             picture = av.VideoFrame.from_numpy_buffer(picture, "rgb24")
-        stream = self._stream
-        if stream.format.name.startswith("yuv"):
+        if self._is_yuv:
             picture = self._reformatter.reformat(
                 picture,
-                stream.width,
-                stream.height,
-                stream.pix_fmt,
+                *self.size,
+                self._stream.codec_context.pix_fmt,
                 dst_colorspace=Colorspace.ITU709,
                 dst_color_range=ColorRange.MPEG,
                 threads=1 + available_cores() // 4,  # the encoder keeps the rest busy

@@ -45,7 +45,7 @@ class Reencoder:
         self._encoder.time_base = Fraction(1, 25)
         self._encoder.options = dict(_X264_OPTIONS)
         self._decoder = av.CodecContext.create("h264", "r")
-        self._decoder.options = EXPORT_OPTIONS | SKIP_PIXEL_OPTIONS
+        self._decoder.options = {**EXPORT_OPTIONS, **SKIP_PIXEL_OPTIONS}
         self._encoder.thread_count = self._decoder.thread_count = 1
         self._count = 0
 
