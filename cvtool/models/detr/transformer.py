@@ -106,11 +106,11 @@ class Transformer(nn.Module):
 
     def forward(self, features: Tensor) -> Decoding:
         """For (B, channels, H, W) features."""
-        return self._decode(features.flatten(2).transpose(1, 2), self.positions(features), None)
+        return self._decode(self._tokens_of(features), self.positions(features), None)
 
     def of_padded(self, features: Tensor, is_real: Tensor) -> Decoding:
         """For (B, channels, H, W) features, of which the top left corner that is true in (B, H, W) counts."""
-        tokens, positions = features.flatten(2).transpose(1, 2), self.positions.of_padded(is_real)
+        tokens, positions = self._tokens_of(features), self.positions.of_padded(is_real)
         return self._decode(tokens, positions, is_real.flatten(1)[:, None, None])
 
     def of_mixed_sizes(self, maps: Sequence[Tensor], shifts: Sequence[Sequence[int]]) -> Decoding:
@@ -123,7 +123,8 @@ class Transformer(nn.Module):
             frame = self.positions(each[None])[0].unflatten(0, each.shape[1:])
             features.append(each.permute(1, 2, 0)[_staying(down), _staying(right)].flatten(0, 1))
             places.append(frame[_staying(-down), _staying(-right)].flatten(0, 1))
-        tokens, positions = pad_sequence(features, batch_first=True), pad_sequence(places, batch_first=True)
+        tokens = self.projection(pad_sequence(features, batch_first=True))
+        positions = pad_sequence(places, batch_first=True)
         counts = torch.tensor([len(each) for each in features])
         is_real = torch.arange(tokens.shape[1]) < counts.view(-1, 1, 1, 1)
         return self._decode(tokens, positions, None if is_real.all() else is_real.to(tokens.device))
@@ -135,9 +136,13 @@ class Transformer(nn.Module):
         weights = attention_weights(*last.cross_attention.projected(queries, keys.flatten(1, 2)))
         return weights.mean(1).unflatten(2, keys.shape[1:3])
 
-    def _decode(self, features: Tensor, positions: Tensor, is_real: Tensor | None) -> Decoding:
-        memory = tokens = self.projection(features)
-        positions = positions.to(tokens.dtype)
+    def _tokens_of(self, features: Tensor) -> Tensor:
+        """Projected as a map, which leaves an eighth as much to transpose."""
+        weight, bias = self.projection.weight[..., None, None], self.projection.bias
+        return functional.conv2d(features, weight, bias).flatten(2).transpose(1, 2)
+
+    def _decode(self, tokens: Tensor, positions: Tensor, is_real: Tensor | None) -> Decoding:
+        memory, positions = tokens, positions.to(tokens.dtype)
         for layer in self.encoder:
             memory = layer(memory, positions, is_real)
         keys = memory + positions

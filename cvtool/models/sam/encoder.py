@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from transformers import Sam2Model
 
 from cvtool.models.layers import Normalize
-from cvtool.models.sam.hiera import Block, linear_of
+from cvtool.models.sam.hiera import Block, linear_of, on_grid
 from cvtool.models.stages import Stage
 
 
@@ -39,9 +39,10 @@ class ImageEncoder(Stage):
             tokens = block(tokens)
             if index in self.stage_ends:
                 stages.append(tokens)
-        context = self.coarsest(stages[3])[:, :, None, :, None]
-        coarse = (_quartered(self.coarse(stages[2])) + context).flatten(1, 4)
-        return _by_token(self.fine(stages[0]), 2), _by_token(self.middle(stages[1]), 1), coarse
+        context = on_grid(self.coarsest, stages[3])[:, :, None, :, None]
+        coarse = (_quartered(on_grid(self.coarse, stages[2])) + context).flatten(1, 4)
+        fine, middle = on_grid(self.fine, stages[0]), on_grid(self.middle, stages[1])
+        return _by_token(fine, 2), _by_token(middle, 1), coarse
 
 
 def _quartered(grid: Tensor) -> Tensor:

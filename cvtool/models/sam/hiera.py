@@ -24,7 +24,7 @@ class Block(nn.Module):
         """(B, H, W, C) to the same; the first block of a stage halves H and W, and doubles C."""
         normed = self.attention_norm(grid)
         if self.widen:
-            grid = self._pooled(self.widen(normed.flatten(1, 2)).unflatten(1, grid.shape[1:3]))
+            grid = self._pooled(on_grid(self.widen, normed))
         if self.window:
             windows, (height, width) = window_partition(normed, self.window)
             step = 1 + self.halves
@@ -48,9 +48,15 @@ class Block(nn.Module):
     def _pooled(self, grid: Tensor) -> Tensor:
         if not self.halves:
             return grid
-        rows = grid.reshape(-1, 2, grid.shape[2] * grid.shape[3]).amax(1)
-        cells = rows.view(-1, 2, grid.shape[3]).amax(1)
+        # Several times faster in OpenVINO than `amax` or a pooling layer.
+        rows = Tensor.maximum(*grid.reshape(-1, 2 * grid.shape[2] * grid.shape[3]).chunk(2, 1))
+        cells = Tensor.maximum(*rows.view(-1, 2 * grid.shape[3]).chunk(2, 1))
         return cells.view(grid.shape[0], grid.shape[1] // 2, grid.shape[2] // 2, -1)
+
+
+def on_grid(layer: nn.Linear, grid: Tensor) -> Tensor:
+    """Given (B, H, W, C) as it is, OpenVINO would take H for the channels, and reorder it twice."""
+    return layer(grid.flatten(1, 2)).unflatten(1, grid.shape[1:3])
 
 
 def linear_of(weight: Tensor, bias: Tensor) -> nn.Linear:
