@@ -205,6 +205,27 @@ def outcome(path, threads=1, sampling=EVERY_FRAME, skims=False):
     return found
 
 
+@pytest.mark.parametrize(
+    ("codec", "options"),
+    [("libx264", GROUPS_OF_TEN), ("libx265", {"x265-params": "log-level=none:pools=none:keyint=10"})],
+)
+def test_no_lost_transport_packet_gives_a_wrong_frame(codec, options):
+    """Decoders notice little of this by themselves, least of all in a key frame."""
+    path = write_video("a.ts", PAN[:25], codec, options=options)
+    whole, true = path.read_bytes(), {checksum for *_, checksum in outcome(path)}
+    for start in range(packet_spans(path)[4][0], packet_spans(path)[22][0], 3 * 188):
+        path.write_bytes(whole[:start] + whole[start + 188 :])
+        assert {frame[-1] for frame in outcome(path) if not isinstance(frame, str)} <= true
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
+def test_a_title_that_is_not_utf8_does_no_harm(name):
+    path = write_video(name, PAN[:3])
+    good = outcome(path)
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"caf\xe9"))
+    assert b"caf\xe9" in path.read_bytes() and outcome(path) == good
+
+
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
 def test_threads_change_nothing_about_damage_among_b_frames(name):
     path = write_video(name, PAN, options=GROUPS_OF_TEN | {"qmax": "8", "b_strategy": "0"})

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from typing import Self, TypeAlias
 
 import av
@@ -62,10 +62,13 @@ def _decode_from_key_frame(
     decoder: av.VideoCodecContext, packets: Iterable[Packet]
 ) -> Iterator[av.VideoFrame | None]:
     has_started = key_is_pending = lost_since_key = False
+    broken_keys = set()
     for number, packet in enumerate(chain(packets, [None])):
         if packet is not None and packet.is_keyframe:
             has_started = has_started or number == 0
             key_is_pending, lost_since_key = True, False
+            if packet.is_corrupt:
+                broken_keys.add(packet.pts)
         try:
             with Watched():
                 frames, is_lost = decoder.decode(packet), packet is not None and packet.is_corrupt
@@ -75,6 +78,10 @@ def _decode_from_key_frame(
         if is_lost:
             yield None
         for frame in frames:
+            if frame.key_frame and frame.pts in broken_keys:  # it mends nothing, though it may decode
+                broken_keys.remove(frame.pts)
+                frame.key_frame = False
+                yield None
             # Some decoders paint the start of a recording that began between key frames on grey.
             has_started = has_started or frame.key_frame or frame.pict_type == PictureType.I
             if has_started:
@@ -86,14 +93,20 @@ def _decode_from_key_frame(
                 key_is_pending = lost_since_key = False
 
 
-def without_harmless_breaks(packets: Iterator[Packet]) -> Iterator[Packet]:
-    """A demuxer marks a packet near a break in the stream as corrupt, even where two recordings join.
+def placing_losses(packets: Iterator[Packet]) -> Iterator[Packet]:
+    """For MPEG-TS, where FFmpeg marks as corrupt the packet before the one that has lost a piece.
 
-    The mark is taken off if a key frame, or the end, is at hand: then nothing builds on the break.
+    It also does so where two recordings join, which harms nothing: there, a key frame follows those two.
     """
+    suspect, follows_mark = None, False
     for packet in packets:
-        near = [packet, *islice(packets, 2)] if packet.is_corrupt else [packet]
-        if packet.is_corrupt and (len(near) < 3 or any(other.is_keyframe for other in near)):
-            for other in near:
-                other.is_corrupt = False
-        yield from near
+        if suspect is not None:
+            suspect.is_corrupt = not packet.is_keyframe
+            yield suspect
+        suspect = packet if follows_mark else None
+        follows_mark, packet.is_corrupt = packet.is_corrupt, False
+        if suspect is None:
+            yield packet
+    if suspect is not None:
+        suspect.is_corrupt = True
+        yield suspect

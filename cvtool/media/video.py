@@ -22,7 +22,7 @@ from av.video.reformatter import VideoReformatter
 
 from cvtool.errors import InputError, reason
 from cvtool.media.clock import Clock, Reading
-from cvtool.media.decoding import FrameHeader, Packet, decode, without_harmless_breaks
+from cvtool.media.decoding import FrameHeader, Packet, decode, placing_losses
 from cvtool.media.frame import MAX_PIXELS, Frame, Pixels, Size, check_size
 from cvtool.media.orientation import Orientation
 from cvtool.media.sampling import Wanted
@@ -268,21 +268,25 @@ class Video:
     def packets(self) -> Iterator[Packet]:
         """The video stream's packets, up to where the container ends or breaks off."""
         self.has_moved = True
-        return without_harmless_breaks(self._demux())
+        return placing_losses(self._demux()) if self.container.format.name == "mpegts" else self._demux()
 
     def _demux(self) -> Iterator[Packet]:
         count, packets = 0, self.container.demux(self.stream, *self.sound_streams)
+        torn: list[Packet] = []  # a corrupt packet waits: if it is the last, all before it are good
         try:
             for packet in packets if self._is_live else each_watched(packets):
                 if packet.size and packet.stream is not self.stream:
                     self.sound.append(packet)
                 elif packet.size:
                     count += 1
-                    yield cast(Packet, packet)
+                    yield from torn
+                    torn = [cast(Packet, packet)] if packet.is_corrupt else []
+                    if not torn:
+                        yield cast(Packet, packet)
         except (av.FFmpegError, OSError) as error:
             self._damage = f"it cannot be read ({reason(error)})"
         listed = len(self.stream.index_entries) if "mov" in self.container.format.name else 0
-        if self._cut_short or (count < listed and not self._has_sought):
+        if self._cut_short or torn or (count < listed and not self._has_sought):
             self._damage = "the file is cut short"
 
 
