@@ -11,6 +11,7 @@ from PIL import Image
 
 from cvtool.formats.palette import class_colour
 from cvtool.formats.pictures import cutouts
+from cvtool.formats.pictures.drawing import draw_record
 from cvtool.masks import Patch
 from cvtool.media.image import ImageFrame
 from cvtool.records import Object, Record, Segment
@@ -134,6 +135,18 @@ def test_boxes_alone_are_refused_with_the_way_out(format):
         "instances --boxes"
         in write(format, {"objects": [Object(label="x", box=(1, 1, 9, 9))]}, status=3).stderr
     )
+
+
+def test_captions_leave_most_of_a_crowd_in_view_and_name_each_class():
+    corners = np.random.default_rng(0).integers(20, 560, (500, 2)).tolist()
+    objects = [Object(label="person", score=0.9, box=(x, y, x + 8, y + 8)) for x, y in corners]
+    objects.append(Object(label="dog", score=0.5, box=(300, 300, 304, 304)))
+    plain, captioned = (
+        np.asarray(draw_record(Image.new("RGB", (600, 600)), Record(path="a", objects=objects), captioned))
+        for captioned in (False, True)
+    )
+    assert 0.1 < (plain != captioned).any(2).mean() < 0.25
+    assert (captioned == class_colour("dog")).all(2).sum() > 200
 
 
 def test_an_overlay_tints_masks_and_nothing_else(photo):

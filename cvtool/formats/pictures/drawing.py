@@ -10,16 +10,19 @@ from PIL import Image, ImageDraw, ImageFont
 from cvtool.formats.palette import Colour, class_colour, ink_on, numbered_colour
 from cvtool.formats.text import printable
 from cvtool.masks import Patch, area_of
-from cvtool.media.frame import Size
 from cvtool.records import Box, Finding, Record, track_of
 
 _SMALLEST_TEXT = 11
 _TINT = 100
+# Captions shrink, step by step, until they cover no more than this share of the picture.
+_CAPTIONED_SHARE, _SHRINKING = 0.2, 0.8
+# Of the text's size.
+_LINE_HEIGHT, _USUAL_LETTER_WIDTH, _STROKE = 1.3, 0.55, 0.15
 
 
 def draw_record(picture: Image.Image, record: Record, captioned: bool = True) -> Image.Image:
     """Changes `picture`, and returns it."""
-    canvas = _Canvas(picture)
+    canvas = _Canvas(picture, letters=sum(len(each.label) + len(" 0.98") for each in record.findings))
     objects, segments = record.objects or [], record.segments or []
     captions: list[tuple[Finding, Box]] = [(found, found.box) for found in objects]
     for line, whole in enumerate(record.labels or []):
@@ -35,8 +38,14 @@ def draw_record(picture: Image.Image, record: Record, captioned: bool = True) ->
         canvas.tint(Patch.decode(mask), colour)
     for found in reversed(objects):  # the best end up on top
         canvas.outline(found.box, _colour(found), thin=found.mask is not None)
-    canvas.write(captions if captioned else [], record.carried)
+    canvas.write(_each_class_first(captions) if captioned else [], record.carried)
     return picture
+
+
+def _each_class_first(captions: list[tuple[Finding, Box]]) -> list[tuple[Finding, Box]]:
+    """Where there is no room for all, one name is enough to tell what a colour means."""
+    firsts = {finding.label: finding for finding, _ in reversed(captions)}
+    return sorted(captions, key=lambda caption: caption[0] is not firsts[caption[0].label])
 
 
 def _colour(finding: Finding) -> Colour:
@@ -52,14 +61,27 @@ def _caption(finding: Finding, is_carried: bool) -> list[str]:
     return [printable(finding.label), *number, *score]
 
 
+class _Spot(NamedTuple):
+    """Of a line of text."""
+
+    left: int
+    top: int
+    right: int
+
+
 class _Canvas:
-    def __init__(self, picture: Image.Image) -> None:
+    def __init__(self, picture: Image.Image, letters: int) -> None:
         self.picture = picture
         self._draw = ImageDraw.Draw(self.picture)
-        extent = (self.picture.width * self.picture.height) ** 0.5
-        self._stroke = max(1, round(extent / 300))
-        self._text_size = max(_SMALLEST_TEXT, round(extent / 45))
-        self.line_height = round(1.3 * self._text_size)
+        self._room = _CAPTIONED_SHARE * picture.width * picture.height
+        size = (picture.width * picture.height) ** 0.5 / 45
+        while size > _SMALLEST_TEXT and letters * _USUAL_LETTER_WIDTH * _LINE_HEIGHT * size**2 > self._room:
+            size *= _SHRINKING
+        self._stroke = max(1, round(_STROKE * size))
+        self._text_size = max(_SMALLEST_TEXT, round(size))
+        self.line_height = round(_LINE_HEIGHT * self._text_size)
+        self._taken: defaultdict[int, list[_Spot]] = defaultdict(list)
+        """By the line of text in which they begin."""
 
     def outline(self, box: Box, colour: Colour, thin: bool) -> None:
         left, right = sorted(box[::2])
@@ -76,50 +98,36 @@ class _Canvas:
             self.picture.paste(colour, patch.box, Image.fromarray(opacity))
 
     def write(self, captions: list[tuple[Finding, Box]], is_carried: bool) -> None:
-        """Puts each name at its box, where it covers no earlier name if there is such a place."""
+        """Puts each name at its box, unless it would cover another, for as long as there is room."""
         margin, height = round(self._text_size / 5), self.line_height
-        texts = [
-            [_word(word, self._text_size) for word in _caption(finding, is_carried)]
-            for finding, _ in captions
-        ]
-        widths = [sum(word.advance for word in words) + 2 * margin for words in texts]
-        spots = _spots([box for _, box in captions], widths, height, self.picture.size)
-        for words, (finding, _), (left, top, right) in reversed(
-            list(zip(texts, captions, spots, strict=True))
-        ):
+        for finding, box in captions:
+            words = [_word(word, self._text_size) for word in _caption(finding, is_carried)]
+            spot = self._free_spot(box, sum(word.advance for word in words) + 2 * margin)
+            if spot is None:
+                continue
             colour = _colour(finding)
-            self._draw.rectangle((left, top, right, top + height), fill=colour)
-            pen, ink = left + margin, ink_on(colour)
+            self._draw.rectangle((*spot, spot.top + height), fill=colour)
+            pen, ink = spot.left + margin, ink_on(colour)
             for word in words:
-                self._draw.bitmap((pen + word.left, top + height // 2 + word.top), word.shape, ink)
+                self._draw.bitmap((pen + word.left, spot.top + height // 2 + word.top), word.shape, ink)
                 pen += word.advance
+            self._taken[spot.top // height].append(spot)
+            self._room -= (spot.right - spot.left) * height
+            if self._room <= 0:
+                return
 
-
-def _spots(boxes: list[Box], widths: list[int], height: int, size: Size) -> list[tuple[int, int, int]]:
-    """The left, top and right of a line of text at each box."""
-    spots: list[tuple[int, int, int]] = []
-    by_line: defaultdict[int, list[tuple[int, int, int]]] = defaultdict(list)
-
-    def covered(spot: tuple[int, int, int]) -> int:
-        left, top, right = spot
-        return sum(
-            (min(right, end) - max(left, start)) * (height - abs(top - y))
-            for line in range(top // height - 1, top // height + 2)
-            for start, y, end in by_line[line]
-            if start < right and left < end and abs(top - y) < height
-        )
-
-    for (left, top, _, bottom), width in zip(boxes, widths, strict=True):
-        left = int(max(0, min(left, size[0] - width)))
-        choices: list[tuple[int, int, tuple[int, int, int]]] = []
-        for y in (top - height, top, bottom - height, bottom):
-            spot = left, int(max(0, min(y, size[1] - height))), left + width
-            choices.append((covered(spot), len(choices), spot))
-            if not choices[-1][0]:
-                break
-        spots.append(spot := min(choices)[2])
-        by_line[spot[1] // height].append(spot)
-    return spots
+    def _free_spot(self, box: Box, width: int) -> _Spot | None:
+        """Above or below the box's top or bottom edge."""
+        height, left = self.line_height, int(max(0, min(box[0], self.picture.width - width)))
+        for y in (box[1] - height, box[1], box[3] - height, box[3]):
+            top = int(max(0, min(y, self.picture.height - height)))
+            if not any(
+                other.left < left + width and left < other.right and abs(top - other.top) < height
+                for line in range(top // height - 1, top // height + 2)
+                for other in self._taken[line]
+            ):
+                return _Spot(left, top, left + width)
+        return None
 
 
 def _well_inside(patch: Patch) -> Box:
