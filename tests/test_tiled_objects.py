@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import example, given
@@ -113,3 +116,9 @@ def test_instances_masks_a_small_cat_on_a_seam(cat):
     mask = decoded(found["mask"])
     assert mask.shape == (400, 1100)
     assert mask[200:320, 290:470].sum() > max(0.95 * mask.sum(), 0.4 * 180 * 120)
+
+    truth = {"path": "wide.png", "objects": [{"label": "cat", "box": found["box"]}]}
+    Path("truth.jsonl").write_text(json.dumps(truth))
+    scoring = ("eval", "-m", "detr-resnet-50", "truth.jsonl", "--size", 400)
+    (tiled,), (whole,) = cvtool(*scoring, "--tile", 400).records, cvtool(*scoring).records
+    assert tiled["box_ap"] > max(0.9, whole["box_ap"])

@@ -21,6 +21,7 @@ from cvtool.errors import UsageError
         help="Run this model on the truth's images, in place of PREDICTIONS.",
     ),
     shared.size,
+    shared.tile,
     shared.yolo,
     dataset_options.reading,
     shared.classes,
@@ -54,8 +55,8 @@ def evaluate(
         raise UsageError("give PREDICTIONS and TRUTH, or -m MODEL and TRUTH")
     if options.inputs.count("-") > 1:
         raise UsageError("standard input can be read only once; save one side to a file")
-    if options.size and not scored_model:
-        raise UsageError("--size goes with -m; PREDICTIONS have been made already")
+    if (options.size or options.tile or options.iou is not None) and not scored_model:
+        raise UsageError("--size, --tile and --iou go with -m; PREDICTIONS have been made already")
     from cvtool.cli import scoring
     from cvtool.cli.labelled import edit_labels, open_labels
 

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Collection, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 import msgspec
 
@@ -16,7 +17,6 @@ from cvtool.formats.output import Output
 from cvtool.metrics.pairing import align_classes, pair_images
 from cvtool.metrics.scoring import Evaluation, Scores, is_masked
 from cvtool.predict.classes import choose_labels
-from cvtool.predict.request import Request
 from cvtool.records import Record
 from cvtool.wording import shown
 
@@ -32,7 +32,7 @@ def report_output(path: str, options: Options) -> Output:
 
 def run_model(options: Options, model: str, truth: Dataset) -> tuple[Dataset, int]:
     """Everything that `model` sees in the truth's images, and the exit status."""
-    from cvtool.cli.predicting import loaded
+    from cvtool.cli.predicting import loaded, request_of
     from cvtool.cli.progress import Tally, watch_slow_steps
     from cvtool.predict.tasks import predictor_for
 
@@ -43,9 +43,7 @@ def run_model(options: Options, model: str, truth: Dataset) -> tuple[Dataset, in
     is_ranked = not has_segments or any(
         each.thing for record in truth.records for each in record.segments or ()
     )
-    request = Request(
-        model, 0 if is_ranked else None, size=options.size, iou=options.iou, names=options.names
-    )
+    request = replace(request_of(options), model=model, threshold=0 if is_ranked else None, labels=())
     predictor = predictor_for(request, has_segments or is_masked(truth.records), scenes=has_segments)
     records = []
     jobs = loaded(options, predictor)(inputs.foreseeable())

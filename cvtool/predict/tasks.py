@@ -127,11 +127,13 @@ def predictor_for(request: Request, masks: bool = False, scenes: bool = True) ->
     """Whatever the model was made to predict. A detector's boxes also get masks if `masks`, and a panoptic
     model gives objects unless `scenes`."""
     task = find_checkpoint(request.model).task
+    if request.tile and (task not in _FINDS_OBJECTS or (task == "panoptic" and scenes)):
+        raise UsageError(f"--tile is for objects; leave it out for what {request.model} gives here")
     if task == "panoptic" and scenes:  # segments compete for pixels, so they cannot be cut afterwards
         return segmenter(replace(request, threshold=None), panoptic=True)
     if task == "instances" or (masks and task in _FINDS_OBJECTS):
         return instance_predictor(request)
-    return _native(request, "detect", "panoptic", "classify", "action", "segment")
+    return detector(request) if task in _FINDS_OBJECTS else _native(request, "classify", "action", "segment")
 
 
 def _native(request: Request, *tasks: str) -> Predictor:
