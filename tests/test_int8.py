@@ -34,6 +34,8 @@ from tests.support import cvtool
 
 pytestmark = pytest.mark.skipif(os.uname().machine != "x86_64", reason="int8 is chosen on x86 only")
 
+DETR_OPTIONS = {"blueprint": None, "slots": list(COCO_CLASSES), "extra": None}
+
 
 @given(st.integers(0, 999), st.integers(1, 9), st.sampled_from([(), (1, 1), (3, 3)]), st.floats(-2, 2))
 def test_weights_cannot_saturate_and_are_exact_for_the_mean_input(seed, inputs, taps, offset):
@@ -177,15 +179,25 @@ def test_training_has_no_int8():
     assert "int8" in cvtool("finetune", "classify", ".", "-o", "run", "--precision", "int8", status=2).stderr
 
 
-@pytest.mark.parametrize("name", ["detr-resnet-50", "sam2.1-hiera-tiny"])
-def test_the_ranges_that_ship_fit_the_published_weights(name):
+@pytest.mark.parametrize(
+    ("name", "loader", "options"),
+    [
+        ("detr-resnet-50", "detr.checkpoint:load_detector", DETR_OPTIONS),
+        ("sam2.1-hiera-tiny", "sam.checkpoint:load_image_encoder", {}),
+    ],
+)
+def test_the_ranges_that_ship_fit_the_published_weights_and_name_their_layers(name, loader, options):
     checkpoint = find_checkpoint(name)
-    assert Ranges.fitting(checkpoint.ranges_file.read_bytes(), checkpoint.folder()).is_default
+    ranges = Ranges.fitting(checkpoint.ranges_file.read_bytes(), checkpoint.folder())
+    stage = Recipe(f"cvtool.models.{loader}", checkpoint, options).build().stages[0]
+    modules = {f"{type(stage).__name__}.{path}" for path, _ in stage.named_modules()}
+    assert ranges.is_default and set(ranges.layers) - modules == set()
 
 
 def detr(precision, threads, streams):
-    options = {"blueprint": None, "slots": list(COCO_CLASSES), "extra": None}
-    recipe = Recipe("cvtool.models.detr.checkpoint:load_detector", find_checkpoint("detr-resnet-50"), options)
+    recipe = Recipe(
+        "cvtool.models.detr.checkpoint:load_detector", find_checkpoint("detr-resnet-50"), DETR_OPTIONS
+    )
     return load_network(recipe, Hardware("cpu", precision, threads, streams))
 
 

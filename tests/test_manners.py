@@ -78,6 +78,12 @@ def test_a_warm_run_needs_neither_torch_nor_the_hub():
     assert "openvino" in imported and not imported & {"torch", "transformers", "timm", "huggingface_hub"}
 
 
+def test_boxes_are_converted_to_text_without_the_libraries_for_pixels():
+    Path("a.jsonl").write_text('{"path": "a.jpg", "objects": [{"label": "x", "box": [0, 0, 1, 1]}]}')
+    imported = imported_by("convert", "a.jsonl", "--to", "csv")
+    assert "msgspec" in imported and not imported & {"numpy", "PIL"}
+
+
 def test_a_warm_run_opens_no_socket():
     watch = "import sys; sys.addaudithook(lambda name, _: 'socket.' in name and print(name, file=sys.stderr))"
     script = f"{watch}; from cvtool.cli.main import main; main()"

@@ -1,6 +1,7 @@
 """What new users get wrong, and whether they are told the way on."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -56,6 +57,16 @@ def test_json_lines_under_another_name_are_pointed_out():
     record = b'{"path": "a.jpg"}'
     assert "JSON lines" in cvtool("convert", "-", "-o", "coco.json", stdin=record).stderr
     assert not cvtool("convert", "-", "-o", "meant.json", "--to", "jsonl", stdin=record).stderr
+
+
+def test_events_under_the_name_of_a_table_are_pointed_out():
+    assert "JSON lines" in cvtool("mvextract", ".", "--to", "events", "-o", "events.csv").stderr
+
+
+def test_a_mistyped_input_is_reported_before_any_download():
+    (record,) = cvtool("detect", "typo.jpg", status=3, env=os.environ | {"CVTOOL_CACHE": "cache"}).records
+    assert record == {"path": "typo.jpg", "error": "No such file or directory"}
+    assert not Path("cache").exists()
 
 
 def test_a_folder_with_nothing_to_read_is_pointed_out():

@@ -14,7 +14,6 @@ from cvtool.batch.inputs import Inputs
 from cvtool.batch.jobs import completed, jobs_from_clips, jobs_from_media
 from cvtool.batch.pipeline import Job, Work
 from cvtool.errors import UsageError, suggestion
-from cvtool.media.frame import settle_size
 from cvtool.media.image import ImageFrame
 from cvtool.media.sampling import Sampling
 from cvtool.media.source import Source
@@ -96,7 +95,7 @@ class Model:
             raise UsageError("this model takes videos; give their paths to records()")
         frame = ImageFrame(picture if isinstance(picture, Image.Image) else Image.fromarray(picture))
         record = Record(path="")
-        settle_size(record, frame)
+        frame.give_size_to(record)
         self._predictor.predict(record, frame)
         return record
 

@@ -8,7 +8,7 @@ from functools import partial
 from cvtool.batch.jobs import blank_record
 from cvtool.batch.pipeline import Job, run_in_order
 from cvtool.formats.writer import Result
-from cvtool.media.frame import Frame, Pixels, Size, settle_size
+from cvtool.media.frame import Frame, Pixels, Size
 from cvtool.media.image import read_image
 from cvtool.media.kinds import is_image
 from cvtool.media.sampling import Sampling
@@ -77,7 +77,7 @@ def _packed(source: Source, predictor: Predictor, following: Following) -> Itera
 
 def _predicted(source: Source, predictor: Predictor, frame: Frame) -> Record:
     record = blank_record(source, frame)
-    settle_size(record, frame)
+    frame.give_size_to(record)
     predictor.predict(record, frame)
     return record
 

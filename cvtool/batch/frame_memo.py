@@ -19,12 +19,12 @@ from cvtool.batch.inputs import Inputs, Stamp
 from cvtool.batch.journal import Span
 from cvtool.batch.pipeline import Job, MakeJobs
 from cvtool.formats.line_log import LineLog
-from cvtool.media.frame import Frame
 from cvtool.media.source import Source
 from cvtool.records import Record
 
-if TYPE_CHECKING:  # mvextract has no use for them, and they are slow to load
+if TYPE_CHECKING:  # slow to load, and not every command needs them
     from cvtool.backends.hardware import Hardware
+    from cvtool.media.frame import Frame
     from cvtool.predict.predictor import Predictor
 
 BOOKMARK = "bookmark"
@@ -67,6 +67,7 @@ class FrameMemo:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._stamps: dict[str, Stamp] = {}
+        self._folders: dict[str, Path] = {}
         self._answers: dict[str, _Answers] = {}
         self._lock = threading.Lock()
         self.kept: list[str] = []
@@ -85,9 +86,10 @@ class FrameMemo:
 
     def folder_of(self, path: str) -> Path | None:
         """For the work on a file as it is now, until that is done. See `bookmarks`, which makes it."""
-        stamp = self._stamps.get(path)
-        name = hashlib.sha256(ascii((path, stamp)).encode()).hexdigest()[:16]
-        return self.folder / f"frames-{name}" if stamp else None
+        if path not in self._folders and (stamp := self._stamps.get(path)):
+            name = hashlib.sha256(ascii((path, stamp)).encode()).hexdigest()[:16]
+            self._folders[path] = self.folder / f"frames-{name}"
+        return self._folders.get(path)
 
     def of(self, path: str) -> _Answers | None:
         with self._lock:
@@ -97,7 +99,7 @@ class FrameMemo:
 
     def close(self, path: str, keep: bool) -> None:
         with self._lock:
-            if (folder := self.folder_of(path)) and folder.exists():
+            if (folder := self._folders.pop(path, None)) and folder.exists():
                 shutil.rmtree(folder)
             self._stamps.pop(path, None)
             if answers := self._answers.pop(path, None):

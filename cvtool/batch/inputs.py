@@ -133,6 +133,10 @@ class Inputs:
     def is_single_file(self) -> bool:
         return len(self.named) == 1 and not self.lists and not os.path.isdir(self.named[0])
 
+    @property
+    def are_all_missing(self) -> bool:
+        return not self.lists and all(map(_is_missing, self.named))
+
     def includes(self, file: Path) -> bool:
         """Whether the existing `file` is an input, by whatever link or spelling."""
         return _identity(file) in self._identities
@@ -221,6 +225,15 @@ class DescribedInputs(Inputs):
     def root(self) -> str:
         folders = {os.path.dirname(os.path.abspath(path)) for path in self.pictures}
         return os.path.abspath(self.folder or os.path.commonpath(folders or [os.curdir]))
+
+
+def _is_missing(path: str) -> bool:
+    """Rather than out of reach."""
+    try:
+        os.stat(path)
+    except (OSError, ValueError) as error:
+        return isinstance(error, FileNotFoundError) and path != STANDARD_STREAM
+    return False
 
 
 def _identity(file: str | Path | int) -> tuple[int, int] | None:

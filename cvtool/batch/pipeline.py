@@ -13,7 +13,6 @@ from queue import SimpleQueue
 from cvtool.batch.read_ahead import read_ahead
 from cvtool.errors import InputError
 from cvtool.formats.writer import Result
-from cvtool.media.frame import settle_size
 from cvtool.media.source import Source
 from cvtool.records import Record
 
@@ -60,7 +59,7 @@ def run_in_turn(jobs: Iterable[Job], work: Work) -> Generator[Job]:
 
 def _complete(result: Result, work: Work) -> Result:
     if result.frame:
-        settle_size(result.record, result.frame)
+        result.frame.give_size_to(result.record)
     if result.record.error is None:
         work(result)
     return result

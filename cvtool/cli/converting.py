@@ -5,7 +5,6 @@ import os
 import pkgutil
 from collections.abc import Generator, Iterable, Iterator, Sequence
 
-from cvtool.batch.jobs import jobs_from_records
 from cvtool.batch.pipeline import Job, run_in_order, run_in_turn
 from cvtool.cli.labelled import in_groups, jobs_of, pictures_of
 from cvtool.cli.options import Options
@@ -16,7 +15,7 @@ from cvtool.errors import UsageError
 from cvtool.formats.datasets.dataset import Dataset, log
 from cvtool.formats.datasets.splitting import assign_parts
 from cvtool.formats.registry import FORMATS
-from cvtool.formats.writer import Writer
+from cvtool.formats.writer import Result, Writer
 from cvtool.media.source import Source
 from cvtool.records import Record
 from cvtool.wording import examples
@@ -49,7 +48,7 @@ def write_converted(
         return writer
 
     if plan.format.needs_pixels:
-        make_jobs = jobs_of(dataset, plan, True, threads)
+        make_jobs = jobs_of(dataset, plan, threads)
 
         def completed(some: Iterable[Source]) -> Generator[Job]:
             if inputs.records and all(map(_is_thumbnail, dataset.records)):
@@ -60,7 +59,7 @@ def write_converted(
         status = run(options, plan, lambda: work, "label")
     else:
         records = _telling_of_masks(dataset.records) if plan.format == FORMATS["csv"] else dataset.records
-        jobs = jobs_from_records(in_groups(records, inputs), False, threads, False)
+        jobs = ((source, map(Result, some)) for source, some in in_groups(records, inputs))
         status = write_once(options, plan, jobs, make_writer, "label")
     # Labels with no images at all are a common thing to convert; a set that lacks some is damaged.
     missing = [file for file in inputs.pictures if not os.path.exists(file)]

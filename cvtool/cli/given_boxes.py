@@ -28,7 +28,7 @@ def add_masks(
             hardware = choose_hardware(options)
             predictor.load(hardware)
             asked = remembering(memo, predictor)
-            make_jobs = jobs_of(dataset, plan, True, hardware.threads)
+            make_jobs = jobs_of(dataset, plan, hardware.threads)
             return lambda sources: completed(make_jobs(sources), asked, hardware.workers, work.prepare)
 
         work = work_of(options, plan, predictor, start)

@@ -9,7 +9,6 @@ from itertools import chain, groupby
 from operator import attrgetter
 
 from cvtool.batch.inputs import DescribedInputs
-from cvtool.batch.jobs import jobs_from_records
 from cvtool.batch.pipeline import Job
 from cvtool.cli.options import Options
 from cvtool.cli.plan import Plan, implied_format
@@ -70,10 +69,10 @@ def pictures_of(
     return inputs
 
 
-def jobs_of(
-    dataset: Dataset, plan: Plan, with_frames: bool, threads: int
-) -> Callable[[Iterable[Source]], Iterator[Job]]:
-    """Records that are still arriving bring their own sources."""
+def jobs_of(dataset: Dataset, plan: Plan, threads: int) -> Callable[[Iterable[Source]], Iterator[Job]]:
+    """With their pictures. Records that are still arriving bring their own sources."""
+    from cvtool.batch.framing import jobs_from_records  # text formats start sooner without NumPy and Pillow
+
     inputs = plan.inputs
     assert isinstance(inputs, DescribedInputs)
 
@@ -83,7 +82,7 @@ def jobs_of(
             groups = ((source, inputs.records[source.path]) for source in sources)
         else:
             groups = in_groups(dataset.records, inputs)
-        return jobs_from_records(groups, with_frames, threads, plan.format.keeps_sound)
+        return jobs_from_records(groups, threads, plan.format.keeps_sound)
 
     return make_jobs
 

@@ -36,7 +36,8 @@ def plan_run(options: Options, formats: Mapping[str, Format], inputs: Inputs | N
     inputs = inputs or _inputs(options)
     inputs.shard = Shard(*map(int, options.shard.split("/"))) if options.shard else None
     name = options.to or implied_format(options.output, formats)
-    if not options.to and name == "jsonl" and Path(options.output or "").suffix.lower() in _OTHER_SUFFIXES:
+    is_unsaid = name == "events" or (name == "jsonl" and not options.to)
+    if is_unsaid and Path(options.output or "").suffix.lower() in _OTHER_SUFFIXES:
         complain(f"{options.output} will hold JSON lines; --to chooses among {', '.join(formats)}")
     format, path = formats[name], options.output or STANDARD_STREAM
     is_folder = _writes_folder(name, format, options.output, inputs)

@@ -11,7 +11,8 @@ import click
 from cvtool.api.model import Model, VideoOptions, takes_clips
 from cvtool.backends.hardware import Hardware
 from cvtool.batch.frame_memo import FrameMemo, remembering
-from cvtool.batch.jobs import with_every_frame
+from cvtool.batch.framing import with_every_frame
+from cvtool.batch.jobs import jobs_of_missing
 from cvtool.batch.pipeline import MakeJobs
 from cvtool.cli.options import Options
 from cvtool.cli.plan import Plan
@@ -40,6 +41,8 @@ def predict(
             plan.inputs.only = plan.inputs.only or "videos"
 
         def start(memo: FrameMemo | None) -> MakeJobs:
+            if plan.inputs.are_all_missing:  # a mistyped name should not wait for a download
+                return jobs_of_missing
             if options.ray:
                 make_jobs = _on_cluster(options, make_predictor, memo)
             else:

@@ -53,16 +53,15 @@ class Frame(ABC):
         """The same, but the caller's own."""
         return Image.fromarray(self.pixels())
 
-
-def settle_size(record: Record, frame: Frame) -> None:
-    """Gives `record` the size of `frame`. If it already has another, its coordinates do not fit."""
-    width, height = frame.size
-    if record.width and record.height and (record.width, record.height) != frame.size:
-        raise InputError(
-            f"is {width}×{height}, but its record says {record.width}×{record.height}; "
-            "use the picture that the labels were made for"
-        )
-    record.width, record.height = frame.size
+    def give_size_to(self, record: Record) -> None:
+        """If `record` already has another, its coordinates do not fit."""
+        width, height = self.size
+        if record.width and record.height and (record.width, record.height) != self.size:
+            raise InputError(
+                f"is {width}×{height}, but its record says {record.width}×{record.height}; "
+                "use the picture that the labels were made for"
+            )
+        record.width, record.height = self.size
 
 
 def with_short_side(size: Size, short_side: int) -> Size:

@@ -1,5 +1,6 @@
 """One input, be it a file, a pipe or standard input, opened for a decoder."""
 
+import errno
 import io
 import os
 import shutil
@@ -51,9 +52,13 @@ class Source:
             file.seek(0)
             return file, signature
         except FileNotFoundError as error:
-            raise InputError(reason(error) + _likely_mistake(self.path)) from error
+            raise InputError(not_found(self.path)) from error
         except (OSError, ValueError) as error:
             raise InputError(reason(error)) from error
+
+
+def not_found(path: str) -> str:
+    return os.strerror(errno.ENOENT) + _likely_mistake(path)
 
 
 def _likely_mistake(missing: str) -> str:

@@ -13,7 +13,7 @@ from cvtool.errors import CvtoolError, UsageError
 from cvtool.formats.datasets.dataset import blaming, log
 from cvtool.formats.datasets.reading import read_dataset
 from cvtool.formats.datasets.splitting import assign_parts
-from cvtool.media.frame import Frame, settle_size
+from cvtool.media.frame import Frame
 from cvtool.media.reading import frame_at
 from cvtool.predict.classes import choose_labels
 from cvtool.records import ClassTable, Record
@@ -117,5 +117,5 @@ def _usable(records: list[Record], path: str) -> list[Record]:
 
 def frame_of(record: Record) -> Frame:
     frame = frame_at(record.file, record.frame)
-    settle_size(record, frame)
+    frame.give_size_to(record)
     return frame

@@ -12,7 +12,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cvtool.batch.jobs import with_every_frame
+from cvtool.batch.framing import with_every_frame
 from cvtool.errors import InputError, Stopped
 from cvtool.formats.embeddings import EmbeddingsWriter
 from cvtool.formats.output import Output
