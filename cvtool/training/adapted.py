@@ -16,7 +16,7 @@ from cvtool.training import ranks
 from cvtool.training.adapted_start import refitted_adapted
 from cvtool.training.data import Data, Tensors
 from cvtool.training.freezing import Freezing, stages_to_freeze, told
-from cvtool.training.objects import ObjectTask, queries_needed, size_of, with_classes_of
+from cvtool.training.objects import QueryTask, queries_needed, size_of, with_classes_of
 from cvtool.training.task import Probe
 
 # Shares of the learning rate.
@@ -26,14 +26,8 @@ _AVERAGE_OVER_QUERIES = ("detr", "table-transformer", "yolos")
 _COUNT_OVER_RANKS = ("lw_detr", "rf_detr")
 
 
-class AdaptedTask(ObjectTask):
+class AdaptedTask(QueryTask):
     predictor = BoxFinder
-    batch_size = 4
-    learning_rate = 2e-4
-    weight_decay = 1e-4
-    largest_gradient = 0.1
-    examples_wanted = 4000
-    closing_seconds = 5
     refitted = staticmethod(refitted_adapted)
 
     @staticmethod

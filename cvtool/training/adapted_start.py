@@ -14,9 +14,7 @@ from cvtool.models.adapter.loading import untrained_model
 from cvtool.models.adapter.network import open_model, random_pixels, require_grid, try_out
 from cvtool.predict.adapter.predictors import preparation_of
 from cvtool.predict.checkpoint import Checkpoint
-from cvtool.training.known_rows import keep_known_rows
-
-_QUERY_JITTER = 0.3
+from cvtool.training.known_rows import keep_known_rows, with_queries
 
 
 def refitted_adapted(checkpoint: Checkpoint, spec: ModelSpec) -> AdaptedDetector:
@@ -38,7 +36,7 @@ def refitted_adapted(checkpoint: Checkpoint, spec: ModelSpec) -> AdaptedDetector
         if fresh.shape != wider[name].shape:
             _refit_classes(fresh, list(spec.classes.values()), learnt[name], named)
         else:
-            fresh.copy_(_with_rows(learnt[name], len(fresh)) if fresh.ndim else learnt[name])
+            fresh.copy_(with_queries(learnt[name], len(fresh)) if fresh.ndim else learnt[name])
     try_out(detector.eval().stages(), random_pixels(preparation), [], folder)
     return detector
 
@@ -62,11 +60,3 @@ def _refit_classes(fresh: Tensor, names: list[str], learnt: Tensor, named: dict[
     classes.copy_(learnt[list(named)].mean(0))
     keep_known_rows(classes, names, learnt[list(named)], list(named.values()))
     others.copy_(learnt[len(learnt) - len(others) :])  # "no object", or padding
-
-
-def _with_rows(learnt: Tensor, count: int) -> Tensor:
-    """Further queries are shaken copies of the learnt ones."""
-    if count == len(learnt):
-        return learnt
-    more = learnt[torch.arange(count - len(learnt)) % len(learnt)]
-    return torch.cat([learnt, more + _QUERY_JITTER * learnt.std() * torch.randn_like(more)])

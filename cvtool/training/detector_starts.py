@@ -19,10 +19,9 @@ from cvtool.models.yolo.darknet import read_darknet
 from cvtool.models.yolo.network import ANCHORS_PER_CELL, Yolo
 from cvtool.predict.checkpoint import Checkpoint, DarknetCheckpoint
 from cvtool.predict.specs import published_detr_spec
-from cvtool.training.known_rows import keep_known_rows
+from cvtool.training.known_rows import keep_known_rows, with_queries
 from cvtool.wording import plain_name
 
-_QUERY_JITTER = 0.3
 _UNUSED = "\0unused"
 _YOLO_ROWS = ["\0x", "\0y", "\0width", "\0height", "\0objectness"]
 # Nearly every anchor is background. A head that starts out knowing so skips a stormy first epoch.
@@ -52,10 +51,8 @@ def refitted_detr(checkpoint: Checkpoint, spec: ModelSpec) -> Detr:
         learnt.classes, detr.closer_look = detr.closer_look.classes, learnt
 
     queries = detr.transformer.queries
-    more = queries[torch.arange(config.queries - len(queries)) % len(queries)]
-    more = more + _QUERY_JITTER * queries.std() * torch.randn_like(more)
-    detr.has_grown = has_new_classes or len(more) > 0
-    detr.transformer.queries = nn.Parameter(torch.cat([queries, more]))
+    detr.has_grown = has_new_classes or config.queries > len(queries)
+    detr.transformer.queries = nn.Parameter(with_queries(queries, config.queries))
     detr.mask_head = (detr.mask_head or MaskHead(config, detr.encoder.channels)) if config.masks else None
     return detr.requires_grad_()
 

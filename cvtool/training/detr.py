@@ -21,7 +21,7 @@ from cvtool.training.detector_starts import refitted_detr
 from cvtool.training.detr_pass import DetrBatch, Pass
 from cvtool.training.detr_views import Views, objects_of
 from cvtool.training.freezing import MUCH_DATA, Freezing, stages_to_freeze, told
-from cvtool.training.objects import ObjectTask, queries_needed, targets_of, with_classes_of, working_side
+from cvtool.training.objects import QueryTask, queries_needed, targets_of, with_classes_of, working_side
 from cvtool.training.scenes import Scene
 from cvtool.training.task import Probe
 from cvtool.wording import plain_name
@@ -35,13 +35,7 @@ _HEAVIEST_CLASS = 5
 _FAST = 10
 
 
-class DetrTask(ObjectTask):
-    batch_size = 4
-    learning_rate = 2e-4
-    weight_decay = 1e-4
-    largest_gradient = 0.1
-    examples_wanted = 4000
-    closing_seconds = 5
+class DetrTask(QueryTask):
     is_replayable = True
     usual_start = DEFAULT_DETECTOR
     refitted = staticmethod(refitted_detr)

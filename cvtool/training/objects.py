@@ -109,6 +109,17 @@ class ObjectTask(Task):
         return pixels, scene.labels, scene.boxes, scene.ids
 
 
+class QueryTask(ObjectTask):
+    """The settings that suit DETR and its successors."""
+
+    batch_size = 4
+    learning_rate = 2e-4
+    weight_decay = 1e-4
+    largest_gradient = 0.1
+    examples_wanted = 4000
+    closing_seconds = 5
+
+
 def size_of(record: Record) -> Size:
     assert record.width and record.height
     return record.width, record.height
