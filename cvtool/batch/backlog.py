@@ -3,11 +3,11 @@
 import heapq
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cvtool.batch.inputs import Inputs
+from cvtool.batch.inputs import Inputs, without
 from cvtool.batch.journal import End, Entry, Journal
 from cvtool.errors import CvtoolError
 from cvtool.formats.line_log import storable, stored_name
@@ -48,16 +48,8 @@ def redone(inputs: Inputs, journal: Journal) -> Backlog:
 def after_crash(inputs: Inputs, journal: Journal) -> Backlog:
     """Of a run without --resume, whose inputs may still be arriving."""
     entries = [entry for entry in journal.entries if not entry.is_outdated]
-    done = Counter(stored_name(entry.path) for entry in entries)
-
-    def pending() -> Iterator[Source]:
-        for source in inputs:
-            if done[source.path]:
-                done[source.path] -= 1
-            else:
-                yield source
-
-    return Backlog(pending(), entries, _by_path(entry for entry in journal.entries if entry.is_outdated))
+    pending = without(inputs, Counter(stored_name(entry.path) for entry in entries))
+    return Backlog(pending, entries, _by_path(entry for entry in journal.entries if entry.is_outdated))
 
 
 def resumed(inputs: Inputs, journal: Journal, output: Output, is_lines: bool, run: str) -> Backlog:

@@ -5,6 +5,7 @@ import os
 import stat
 import sys
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -225,6 +226,15 @@ class DescribedInputs(Inputs):
     def root(self) -> str:
         folders = {os.path.dirname(os.path.abspath(path)) for path in self.pictures}
         return os.path.abspath(self.folder or os.path.commonpath(folders or [os.curdir]))
+
+
+def without(sources: Iterable[Source], done: Counter[str]) -> Iterator[Source]:
+    """By name, not by number: a folder may have changed since those were done."""
+    for source in sources:
+        if done[source.path]:
+            done[source.path] -= 1
+        else:
+            yield source
 
 
 def _is_missing(path: str) -> bool:

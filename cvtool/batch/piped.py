@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
+from cvtool.batch.inputs import without
 from cvtool.batch.run import Outcome
 from cvtool.formats.output import Output
 from cvtool.formats.writer import Result, Writer
@@ -22,25 +23,19 @@ class PipedLines:
         self.events = memory_file()
         self.sends = ctypes.c_int64.from_buffer(mmap.mmap(-1, 8))
         """Of the latest input."""
-        self._done: Counter[bytes] = Counter()
         self.cut_off: bytes | None = None
         self.failures = 0
 
     def pending(self, sources: Iterable[Source]) -> Iterator[Source]:
-        """By name, not by number: the folder may have changed since the run began."""
+        done = Counter[str]()
         self.events.seek(0)
         for event in self.events.read().split(b"\0")[:-1]:
             if event.startswith(_BEGUN):
                 self.cut_off = event[1:]
             else:
-                self._done[self.cut_off or b""] += 1
+                done[os.fsdecode(self.cut_off or b"")] += 1
                 self.cut_off, self.failures = None, self.failures + (event == _FAILED)
-        return (source for source in sources if not self._take_if_done(os.fsencode(source.path)))
-
-    def _take_if_done(self, name: bytes) -> bool:
-        if is_done := self._done[name] > 0:
-            self._done[name] -= 1
-        return is_done
+        return without(sources, done)
 
 
 class PipedLinesWriter(Writer):
