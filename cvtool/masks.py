@@ -103,6 +103,10 @@ def whole_pixels(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:
     return left, top, max(left, min(size[0], math.ceil(box[2]))), max(top, min(size[1], math.ceil(box[3])))
 
 
+def box_area(box: Box) -> float:
+    return max(0, box[2] - box[0]) * max(0, box[3] - box[1])
+
+
 def paint_ids(masks: Sequence[Mask], ids: Sequence[int], canvas: NDArray[np.integer]) -> None:
     """Where masks overlap the smaller wins, as a tie lies on a person and a cup on a table."""
     for index in sorted(range(len(masks)), key=lambda index: (area_of(masks[index]), index), reverse=True):

@@ -70,7 +70,7 @@ class OpenVinoNetwork:
             for blob, stage_type in zip(self._blobs, bytes(stage_types).decode().split(), strict=True)
         ]
         self._idle: LifoQueue[list[openvino.InferRequest]] = LifoQueue()
-        for _ in range(streams):
+        for _ in range(streams + (streams > 1)):  # one waits in OpenVINO's queue, so that no stream idles
             self._idle.put([stage.create_infer_request() for stage in stages])
 
     def __call__(self, *inputs: Array) -> tuple[Array, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 import numpy as np
 from PIL import Image
@@ -63,12 +64,16 @@ class WholePicturePredictor(TrainedPredictor):
 
 
 class ImageClassifier(WholePicturePredictor):
+    @cached_property
+    def _class_ids(self) -> list[int]:
+        return list(self.classes)
+
     def _fill(self, record: Record, frame: Frame) -> None:
-        scores = self._mean_output(frame)
-        class_ids = list(self.classes)
+        scores, count = self._mean_output(frame), self.request.likeliest
+        best = np.flatnonzero(scores >= np.sort(scores)[-count:][0])  # a stable sort of all is slow
         ranked = [
-            (class_ids[i], round(float(scores[i]), 5))
-            for i in np.argsort(-scores, kind="stable")[: self.request.likeliest]
+            (self._class_ids[i], round(float(scores[i]), 5))
+            for i in best[np.argsort(-scores[best], kind="stable")[:count]]
         ]
         record.labels = [
             Label(label=self.classes[class_id], class_id=class_id, score=score)
@@ -81,8 +86,10 @@ def centre_crop(frame: Frame, side: int, share: float) -> Pixels:
     """As timm evaluates: the short side scaled to `side / share`, bicubic, and the middle square cut out."""
     short = max(side, int(side / share))
     is_large = min(frame.size) > LARGE * short
-    picture = Image.fromarray(frame.pixels(with_short_side(frame.size, 2 * short) if is_large else None))
+    picture = (
+        Image.fromarray(frame.pixels(with_short_side(frame.size, 2 * short))) if is_large else frame.picture()
+    )
     scaled = np.array(with_short_side(frame.size, short))
-    corner = ((scaled - side) / 2).round()
-    region = np.concatenate([corner, corner + side]) * np.tile(picture.size, 2) / np.tile(scaled, 2)
-    return np.array(picture.resize((side, side), Image.Resampling.BICUBIC, tuple(region)))
+    corner, scale = ((scaled - side) / 2).round(), picture.size / scaled
+    region = (*corner * scale, *np.minimum((corner + side) * scale, picture.size))
+    return np.array(picture.resize((side, side), Image.Resampling.BICUBIC, region))

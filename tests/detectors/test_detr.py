@@ -117,6 +117,7 @@ def test_pickled_code_is_not_run():
     folder = save_random_detr("model")
     (folder / "model.safetensors").unlink()
     torch.save({"weight": Trap()}, folder / "pytorch_model.bin")
+    Path("a.jpg").touch()
     assert "holds code" in cvtool("detect", "a.jpg", "-m", folder, status=1).stderr
     assert not Path("ran").exists()
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from cvtool.formats.palette import Colour, class_colour, ink_on, numbered_colour
 from cvtool.formats.text import printable
-from cvtool.masks import Patch, area_of
+from cvtool.masks import Patch, box_area
 from cvtool.records import Box, Finding, Record, track_of
 
 _SMALLEST_TEXT = 11
@@ -33,9 +33,9 @@ def draw_record(picture: Image.Image, record: Record, captioned: bool = True) ->
         canvas.tint(patch, _colour(segment))
         if patch.inside.size:
             captions.append((segment, _well_inside(patch)))
-    masks = [(found.mask, _colour(found)) for found in objects if found.mask]
-    for mask, colour in sorted(masks, key=lambda pair: -area_of(pair[0])):  # small ones end up on top
-        canvas.tint(Patch.decode(mask), colour)
+    for found in sorted(objects, key=lambda found: -box_area(found.box)):  # small ones end up on top
+        if found.mask:
+            canvas.tint(Patch.decode(found.mask), _colour(found))
     for found in reversed(objects):  # the best end up on top
         canvas.outline(found.box, _colour(found), thin=found.mask is not None)
     canvas.write(_each_class_first(captions) if captioned else [], record.carried)

@@ -9,7 +9,7 @@ from cvtool.errors import InputError
 from cvtool.formats.output import Output
 from cvtool.formats.pictures.copies import CopyWriter
 from cvtool.formats.writer import Result
-from cvtool.masks import Patch, whole_pixels
+from cvtool.masks import Patch, box_area, whole_pixels
 from cvtool.media.frame import Frame, Size
 from cvtool.media.source import Source
 from cvtool.records import Box, ClassTable, Mask, Object, Record
@@ -43,7 +43,7 @@ class RedactionWriter(CopyWriter):
         picture = frame.picture_to_change()
         # Small objects first, so that a large one's coarser blur is not undone by them.
         for found in sorted(
-            self._with_recently_lost(objects_in(record), frame), key=lambda found: _area(found.box)
+            self._with_recently_lost(objects_in(record), frame), key=lambda found: box_area(found.box)
         ):
             region = hidden_region(found.box, found.mask if self._shape == "mask" else None, frame.size)
             if region.inside.size:
@@ -66,9 +66,9 @@ class RedactionWriter(CopyWriter):
 
 def hidden_region(box: Box, mask: Mask | None, size: Size) -> Patch:
     left, top, right, bottom = whole_pixels(box, size)
-    margin = round(_OBJECT_MARGIN * _area(box) ** 0.5 + _PICTURE_MARGIN * max(size))
+    margin = round(_OBJECT_MARGIN * box_area(box) ** 0.5 + _PICTURE_MARGIN * max(size))
     patch = Patch.decode(mask) if mask else None
-    if patch is None or np.count_nonzero(patch.inside) <= _LEAST_FILL * _area(box):
+    if patch is None or np.count_nonzero(patch.inside) <= _LEAST_FILL * box_area(box):
         patch = Patch(np.ones((bottom - top, right - left), bool), left, top)
     return patch.dilated(max(1, margin), size)
 
@@ -87,10 +87,6 @@ def _whole_or_nothing(results: Iterator[Result]) -> Iterator[Result]:
         yield result
 
 
-def _area(box: Box) -> float:
-    return max(0, box[2] - box[0]) * max(0, box[3] - box[1])
-
-
 def _is_same_place(first: Box, second: Box) -> bool:
     """Not merely inside: a child in front of an adult is not hidden by the adult's mask."""
     shared = (
@@ -99,4 +95,4 @@ def _is_same_place(first: Box, second: Box) -> bool:
         min(first[2], second[2]),
         min(first[3], second[3]),
     )
-    return _area(shared) >= 0.7 * max(_area(first), _area(second))
+    return box_area(shared) >= 0.7 * max(box_area(first), box_area(second))
