@@ -5,7 +5,7 @@ import shutil
 import sys
 
 from benchmarks.footage import repeated, wall_4k
-from benchmarks.harness import CVTOOL, ROOT, data, peer_environment
+from benchmarks.harness import CVTOOL, ROOT, data, measure, peer_environment
 from benchmarks.rows import Floor, Peer, Row, generated, print_table
 
 _FLOOR = [sys.executable, ROOT / "benchmarks/peers/video_floor.py"]
@@ -92,4 +92,7 @@ def _copy_samples(folder):
 
 if __name__ == "__main__":
     compileall.compile_dir(ROOT / "cvtool", quiet=1)  # as installing does, and has done for the peer
+    measure(
+        [*CVTOOL, "models", "pull", "detr-resnet-50", "sam2.1-hiera-tiny", "efficientnet_b0", "dinov2-small"]
+    )
     print_table(lambda out: [*predicting(out), *motion(out)])
