@@ -10,9 +10,11 @@ from pathlib import Path, PurePath
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from cvtool.errors import InputError
 from cvtool.media.decoding import FrameHeader
+from cvtool.media.image_writer import encoded
 from cvtool.media.reading import read_frames
 from cvtool.media.sampling import Sampling
 from cvtool.media.source import Source
@@ -207,15 +209,33 @@ def outcome(path, threads=1, sampling=EVERY_FRAME, skims=False):
 
 @pytest.mark.parametrize(
     ("codec", "options"),
-    [("libx264", GROUPS_OF_TEN), ("libx265", {"x265-params": "log-level=none:pools=none:keyint=10"})],
+    [
+        ("libx264", GROUPS_OF_TEN),
+        ("libx264", GROUPS_OF_TEN | {"bf": "0"}),
+        (
+            "libx265",
+            {"x265-params": "log-level=none:pools=none:keyint=10:min-keyint=10:open-gop=0:lossless=1"},
+        ),
+    ],
 )
-def test_no_lost_transport_packet_gives_a_wrong_frame(codec, options):
+@pytest.mark.parametrize("packet", [10, 11, 15])
+def test_a_lost_transport_packet_costs_the_rest_of_its_group_and_no_more(codec, options, packet):
     """Decoders notice little of this by themselves, least of all in a key frame."""
-    path = write_video("a.ts", PAN[:25], codec, options=options)
-    whole, true = path.read_bytes(), {checksum for *_, checksum in outcome(path)}
-    for start in range(packet_spans(path)[4][0], packet_spans(path)[22][0], 3 * 188):
-        path.write_bytes(whole[:start] + whole[start + 188 :])
-        assert {frame[-1] for frame in outcome(path) if not isinstance(frame, str)} <= true
+    path = write_video("a.ts", steady_pan(30, (3, 1)), codec, options=options | {"qp": "4"})
+    whole, true, lost = path.read_bytes(), outcome(path), packet_spans(path)[packet][0] + 188
+    path.write_bytes(whole[:lost] + whole[lost + 188 :])
+    *good, error = alone = outcome(path)
+    assert "frames are lost" in error
+    kept = [true.index(next(each for each in true if each[1:] == frame[1:])) for frame in good]
+    assert {*range(10), *range(20, 30)} <= set(kept) and 19 not in kept
+    assert outcome(path, threads=2) == outcome(path, threads=16) == alone
+
+
+def test_a_camera_stream_of_pictures_without_lengths_is_whole():
+    pictures = [encoded(Image.fromarray(frame), ".jpg", None) for frame in PAN[:3]]
+    parts = (b"--frame\r\nContent-Type: image/jpeg\r\n\r\n%b\r\n" % picture for picture in pictures)
+    Path("camera.mjpg").write_bytes(b"".join(parts))
+    assert [frame.index for frame in frames_of("camera.mjpg")] == [0, 1, 2]
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])

@@ -62,25 +62,22 @@ def _decode_from_key_frame(
     decoder: av.VideoCodecContext, packets: Iterable[Packet]
 ) -> Iterator[av.VideoFrame | None]:
     has_started = key_is_pending = lost_since_key = False
-    broken_keys = set()
+    taint = _Taint()
     for number, packet in enumerate(chain(packets, [None])):
         if packet is not None and packet.is_keyframe:
             has_started = has_started or number == 0
             key_is_pending, lost_since_key = True, False
-            if packet.is_corrupt:
-                broken_keys.add(packet.pts)
+        is_lost = packet is not None and not taint.can_follow(packet)
         try:
             with Watched():
-                frames, is_lost = decoder.decode(packet), packet is not None and packet.is_corrupt
+                frames = decoder.decode(packet)
         except av.FFmpegError:
             frames, is_lost = [], True
         lost_since_key = lost_since_key or (is_lost and key_is_pending)
         if is_lost:
             yield None
         for frame in frames:
-            if frame.key_frame and frame.pts in broken_keys:  # it mends nothing, though it may decode
-                broken_keys.remove(frame.pts)
-                frame.key_frame = False
+            if taint.has_reached(frame):
                 yield None
             # Some decoders paint the start of a recording that began between key frames on grey.
             has_started = has_started or frame.key_frame or frame.pict_type == PictureType.I
@@ -91,6 +88,34 @@ def _decode_from_key_frame(
                 if lost_since_key:
                     yield None
                 key_is_pending = lost_since_key = False
+    if taint.stamps:
+        yield None
+
+
+class _Taint:
+    """Follows a packet that is marked as corrupt, and those that build on it, through the decoder.
+
+    That may notice nothing, and lets their frames out later the more threads it has.
+    """
+
+    def __init__(self) -> None:
+        self.stamps: set[int] = set()
+        self._is_spreading = False
+
+    def can_follow(self, packet: Packet) -> bool:
+        """Takes each packet in turn. A corrupt one without a timestamp cannot be told from the others."""
+        self._is_spreading = packet.is_corrupt or (self._is_spreading and not packet.is_keyframe)
+        if self._is_spreading and packet.pts is not None:
+            self.stamps.add(packet.pts)
+        return packet.pts is not None or not packet.is_corrupt
+
+    def has_reached(self, frame: av.VideoFrame) -> bool:
+        """Whether `frame` is one of them, or follows one that the decoder has dropped."""
+        due = {stamp for stamp in self.stamps if frame.pts is not None and stamp <= frame.pts}
+        self.stamps -= due
+        if frame.pts in due:
+            frame.key_frame = False  # it mends nothing
+        return bool(due)
 
 
 def placing_losses(packets: Iterator[Packet]) -> Iterator[Packet]:

@@ -272,6 +272,7 @@ class Video:
 
     def _demux(self) -> Iterator[Packet]:
         count, packets = 0, self.container.demux(self.stream, *self.sound_streams)
+        marks_damage = self.container.format.name != "mpjpeg"  # which marks whole pictures near its end
         torn: list[Packet] = []  # a corrupt packet waits: if it is the last, all before it are good
         try:
             for packet in packets if self._is_live else each_watched(packets):
@@ -279,6 +280,7 @@ class Video:
                     self.sound.append(packet)
                 elif packet.size:
                     count += 1
+                    packet.is_corrupt &= marks_damage
                     yield from torn
                     torn = [cast(Packet, packet)] if packet.is_corrupt else []
                     if not torn:
