@@ -149,6 +149,12 @@ def test_captions_leave_most_of_a_crowd_in_view_and_name_each_class():
     assert (captioned == class_colour("dog")).all(2).sum() > 200
 
 
+def test_narrow_segments_along_the_top_are_both_named():
+    wall, sky = segment("wall", 1, COLUMNS < 8), segment("sky", 2, (COLUMNS >= 8) & (COLUMNS < 16))
+    drawn = np.asarray(draw_record(Image.new("RGB", (120, 80)), Record(path="a", segments=[wall, sky])))
+    assert all((drawn[:, 16:] == class_colour(label)).all(2).sum() > 20 for label in ("wall", "sky"))
+
+
 def test_an_overlay_tints_masks_and_nothing_else(photo):
     write("overlay", {"objects": [found("disc", DISC)]})
     drawn = np.asarray(Image.open("out/a.png"))

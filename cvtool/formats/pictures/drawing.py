@@ -22,7 +22,9 @@ _LINE_HEIGHT, _USUAL_LETTER_WIDTH, _STROKE = 1.3, 0.55, 0.15
 
 def draw_record(picture: Image.Image, record: Record, captioned: bool = True) -> Image.Image:
     """Changes `picture`, and returns it."""
-    canvas = _Canvas(picture, letters=sum(len(each.label) + len(" 0.98") for each in record.findings))
+    canvas = _Canvas(
+        picture, sum(len(word) for each in record.findings for word in _caption(each, record.carried))
+    )
     objects, segments = record.objects or [], record.segments or []
     captions: list[tuple[Finding, Box]] = [(found, found.box) for found in objects]
     for line, whole in enumerate(record.labels or []):
@@ -117,9 +119,10 @@ class _Canvas:
                 return
 
     def _free_spot(self, box: Box, width: int) -> _Spot | None:
-        """Above or below the box's top or bottom edge."""
+        """Above or below the box's top or bottom edge; for a point, also a few lines further down."""
         height, left = self.line_height, int(max(0, min(box[0], self.picture.width - width)))
-        for y in (box[1] - height, box[1], box[3] - height, box[3]):
+        lower = (height, 2 * height) if box[1] == box[3] else (-height, 0)
+        for y in (box[1] - height, box[1], box[3] + lower[0], box[3] + lower[1]):
             top = int(max(0, min(y, self.picture.height - height)))
             if not any(
                 other.left < left + width and left < other.right and abs(top - other.top) < height
