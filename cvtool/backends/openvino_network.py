@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 _TYPES = {"fp32": "f32", "bf16": "bf16", "fp16": "f16"}
 _ISA_LIMITS = ("ONEDNN_MAX_CPU_ISA", "OV_CPU_MAX_ISA")
 # Every new picture size adds kernels to a cache. Unbounded, memory would grow with a mixed folder.
-# With three times as many it grows by a third, to save 1% of the time.
-_KERNELS_KEPT = 640
+# Twice as many save under 2% of the time, and let it grow by over a tenth from 200 photos to 2,000.
+_KERNELS_KEPT = 320
 
 
 @cache
