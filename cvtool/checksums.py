@@ -11,9 +11,9 @@ CHUNK = 1 << 20
 
 def checksum(file: BinaryIO, crc: int = 0) -> int:
     """A quick one, of all that has been flushed. `crc` is that of what came before it."""
-    offset = 0
-    while chunk := os.pread(file.fileno(), CHUNK, offset):
-        crc, offset = crc32(chunk, crc), offset + len(chunk)
+    size = os.fstat(file.fileno()).st_size
+    for offset in range(0, size, CHUNK):
+        crc = crc32(os.pread(file.fileno(), min(CHUNK, size - offset), offset), crc)
     return crc
 
 

@@ -61,12 +61,14 @@ def write_converted(
         records = _telling_of_masks(dataset.records) if plan.format == FORMATS["csv"] else dataset.records
         jobs = ((source, map(Result, some)) for source, some in in_groups(records, inputs))
         status = write_once(options, plan, jobs, make_writer, "label")
+    if status or dataset.format == "jsonl":
+        return status
     # Labels with no images at all are a common thing to convert; a set that lacks some is damaged.
     missing = [file for file in inputs.pictures if not os.path.exists(file)]
-    if dataset.format != "jsonl" and not status and 0 < len(missing) < len(inputs.pictures):
+    if 0 < len(missing) < len(inputs.pictures):
         log.warning(f"{', '.join(sources)}: images are missing: {examples(missing)}")
         return 3
-    return status
+    return 0
 
 
 def _is_thumbnail(record: Record) -> bool:

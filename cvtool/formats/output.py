@@ -124,6 +124,8 @@ class Output(ExitStack):
     def strays(self, *subfolders: str) -> list[str]:
         """Files in `subfolders` that this run did not write."""
         assert self.folder
+        if not (self.overwrite or self.is_continued):  # see `check_empty`
+            return []
         found = (
             os.path.join(below, file)
             for name in subfolders
@@ -152,10 +154,11 @@ class Output(ExitStack):
         """
         if name.suffix.lower() == suffix:
             suffix = name.suffix
-        numbered = (f"{name.stem}~{number}" for number in count(2))
-        stems = chain([name.stem], [name.name] * (name.suffix != suffix), numbered)
-        candidates = (name.with_name(stem + suffix) for stem in stems)
-        claimed = next(free for free in candidates if _folded(free) not in self._claimed)
+        claimed = name if name.suffix == suffix else name.with_name(name.stem + suffix)
+        if _folded(claimed) in self._claimed:
+            stems = chain([name.name] * (name.suffix != suffix), (f"{name.stem}~{n}" for n in count(2)))
+            others = (name.with_name(stem + suffix) for stem in stems)
+            claimed = next(free for free in others if _folded(free) not in self._claimed)
         self._take(claimed, is_file)
         return claimed
 

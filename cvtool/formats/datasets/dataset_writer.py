@@ -122,16 +122,17 @@ class DatasetWriter(Writer):
 
     def _place_image(self, source: Source, record: Record, jpeg: bytes | None) -> PurePath:
         """Copies the image, or saves `jpeg`, under a stem that no other image has."""
-        names = list(source.name.parts)
-        while record.part and len(names) > 1 and (part_named(names[0]) or names[0].lower() in IMAGE_FOLDERS):
-            del names[0]
-        name, folder = PurePath(*names), self.image_folder(record.part)
+        name, folder = source.name, self.image_folder(record.part)
+        while record.part and len(name.parts) > 1 and _is_layout(name.parts[0]):
+            name = PurePath(*name.parts[1:])
         if jpeg:
             number = "" if record.frame is None else f"_{record.frame:06d}"
             name = name.with_name(f"{name.stem}{number}.jpg")
             record.frame = record.time = None
-        stem = self.output.claim(folder / name.with_suffix(".label"), ".label", is_file=False)
-        target = stem.with_suffix(name.suffix)
+        stem = self.output.claim(folder / name.with_suffix(".label"), ".label", is_file=False).stem
+        if stem != name.stem:
+            name = name.with_name(stem + name.suffix)
+        target = folder / name
         if jpeg:
             with self.output.create(target) as file:
                 file.write(jpeg)
@@ -140,7 +141,7 @@ class DatasetWriter(Writer):
                 shutil.copyfileobj(original, file)
         else:
             self._absent.append(source.path)
-        return target.relative_to(folder)
+        return name
 
     def _count_losses(self) -> None:
         if "crowd regions" not in self.holds:
@@ -157,6 +158,10 @@ class DatasetWriter(Writer):
             "whole-image labels": sum(len(one.record.labels or ()) for one in self.examples),
         }
         self.lost.update({what: count for what, count in counts.items() if what not in self.holds})
+
+
+def _is_layout(folder: str) -> bool:
+    return bool(part_named(folder)) or folder.lower() in IMAGE_FOLDERS
 
 
 def _as_jpeg(frame: Frame) -> bytes:
