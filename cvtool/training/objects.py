@@ -10,7 +10,7 @@ import torch
 from msgspec import structs
 
 from cvtool.errors import CvtoolError
-from cvtool.masks import paint_ids
+from cvtool.masks import box_area, paint_ids
 from cvtool.media.frame import Size
 from cvtool.model_spec import ModelSpec
 from cvtool.predict.coco import COCO_CLASSES
@@ -166,8 +166,7 @@ def working_side(data: Data, object_side: int, least: int, usual: int, most: int
         # In a very wide picture, it is the long side that sets the scale.
         short_sides.append(max(min(size_of(record)), max(size_of(record)) * SHORT_SIDE / LONG_SIDE))
         for each in targets_of(record, "detect"):
-            left, top, right, bottom = each.box
-            shares[each.label].append(math.sqrt((right - left) * (bottom - top)) / short_sides[-1])
+            shares[each.label].append(math.sqrt(box_area(each.box)) / short_sides[-1])
     common = [each for each in shares.values() if len(each) >= _COMMON] or shares.values()
     needed = object_side / max(1e-6, min(map(np.median, common), default=1))
     return round(float(np.clip(needed, least, np.clip(np.median(short_sides), usual, most))) / GRID) * GRID

@@ -188,4 +188,4 @@ def _video_frame(ids: Ids, palette: list[Colour]) -> "av.VideoFrame":
     if ids.dtype == np.uint16:
         return av.VideoFrame.from_ndarray(ids.astype(np.uint16), "gray16be")
     opaque = np.array([(255, *colour) for colour in palette], np.uint8)
-    return av.VideoFrame.from_ndarray((ids.astype(np.uint8), opaque), "pal8")
+    return av.VideoFrame.from_ndarray((ids.astype(np.uint8, copy=False), opaque), "pal8")
